@@ -1,0 +1,3 @@
+from .errors import FallbackWarning, TraceError
+
+__all__ = ["FallbackWarning", "TraceError"]

@@ -1,0 +1,1 @@
+"""Turns loop nests into LLVM IR text."""

@@ -1,0 +1,1 @@
+"""The program as data: sizes, types and nodes. This package knows no other, and no target."""

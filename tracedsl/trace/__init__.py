@@ -1,0 +1,1 @@
+"""Runs a Python function on traced values and records a graph."""
