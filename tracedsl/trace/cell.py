@@ -1,0 +1,68 @@
+"""The storage behind a traced array and all its views."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+from ..errors import TraceError
+from ..graph.nodes import Copy, Node
+from .context import Restart, current, is_mutable, origin
+
+EXACT_ALIASING = "exact aliasing"
+
+
+class Cell:
+    """Holds a shared, immutable node until something writes to it, and storage of its own from then on.
+
+    A *twin* is a cell that NumPy may have given the same memory: the other side of a reshape. Which it did matters
+    only once one is written while the other lives, so that is when tracing starts over and finds out.
+    """
+
+    def __init__(self, node: Node, c_order: bool = False) -> None:
+        self.node = node
+        self.block = current().blocks[-1]
+        self.c_order = c_order or len(node.shape) < 2  # Whether NumPy's array is sure to be C-contiguous.
+        self.pinned = False  # Whether the storage is known by another name too, so that it cannot be replaced.
+        self.written = False
+        self.source: Any = None  # Where an array from outside comes from.
+        self.aliases: list[Cell] = []  # The cells that a variable of a branch or loop may stand for.
+        self.twins: weakref.WeakSet[Cell] = weakref.WeakSet()
+        self.frozen_because = ""
+
+    def own(self) -> Node:
+        """The cell's own storage, made in the block that made the cell so that all later code sees it."""
+        if not is_mutable(self.node):
+            trace = current()
+            self.node = Copy(self.node.type, (self.node,), origin=self.node.origin or origin())
+            self.block.nodes.append(self.node)
+            trace.late_copies += self.block is not trace.blocks[-1]
+        return self.node
+
+    def pair_with(self, other: Cell) -> None:
+        for twin in [other, *other.twins]:
+            twin.twins.add(self)
+            self.twins.add(twin)
+
+    def need_exact_aliasing(self) -> None:
+        if EXACT_ALIASING not in current().hints:
+            raise Restart(EXACT_ALIASING, True)
+        raise TraceError(
+            "NumPy shares memory between this array and one made from it (by `.real`, `.imag`, `.view` or the like), "
+            "and compiled code cannot. Call `.copy()` on the one that is written."
+        )
+
+    def mark_written(self) -> None:
+        seen, cells = {self}, [self]
+        for cell in cells:
+            if cell.twins:
+                cell.need_exact_aliasing()
+            cell.written = True
+            current().has_effects |= cell.source is not None
+            cells += [alias for alias in cell.aliases if alias not in seen]
+            seen.update(cell.aliases)
+        current().epoch += 1
+
+    @property
+    def can_rebind(self) -> bool:
+        return not self.pinned and self.block is current().blocks[-1]

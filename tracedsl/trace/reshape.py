@@ -1,0 +1,130 @@
+"""Reshaping, and whether NumPy's result shares memory with its operand."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from ..errors import TraceError
+from ..graph.nodes import AXES
+from ..graph.sizes import ONE, ZERO, Size, product
+from ..graph.types import Shape
+from .array import Array
+from .cell import EXACT_ALIASING
+from .context import current
+from .primitives import axes, copy, view
+
+
+def flat_position(index: Sequence[Size], dims: Shape) -> Size:
+    position = ZERO
+    for along, size in zip(index, dims):
+        position = position * size + along
+    return position
+
+
+def _unflatten(position: Size, dims: Shape) -> list[Size]:
+    index = []
+    for size in dims[:0:-1]:
+        index.append(position % size)
+        position //= size
+    return [position, *index[::-1]] if dims else []
+
+
+def _groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """Runs of old and of new axes that hold equally many elements, as short as can be proved."""
+    sides = [[axis for axis, size in enumerate(dims) if size != 1] for dims in (old, new)]
+    groups = []
+    while sides[0] or sides[1]:
+        cuts = (
+            (i, j)
+            for i in range(1, len(sides[0]) + 1)
+            for j in range(1, len(sides[1]) + 1)
+            if product(old[axis] for axis in sides[0][:i]) == product(new[axis] for axis in sides[1][:j])
+        )
+        i, j = next(cuts, (len(old), len(new)))
+        groups.append((sides[0][:i], sides[1][:j]))
+        sides = [sides[0][i:], sides[1][j:]]
+    return groups
+
+
+def _reshaped_view(array: Array, dims: Shape) -> tuple[Array, bool]:
+    """The view, and whether it merges axes, which strides can do only for some layouts."""
+    old, positions = array.dims, axes(len(dims))
+    index, merges = [ZERO] * array.ndim, False
+    for old_axes, new_axes in _groups(old, dims):
+        position = flat_position([positions[axis] for axis in new_axes], tuple(dims[axis] for axis in new_axes))
+        for axis, along in zip(old_axes, _unflatten(position, tuple(old[axis] for axis in old_axes))):
+            index[axis] = along
+        merges |= len(old_axes) > 1
+    return view(array, dims, index), merges
+
+
+def _is_contiguous_part(array: Array) -> bool:
+    """Whether the array's elements are consecutive, in order, in its cell laid out in C order."""
+    if array.index is None:
+        return True
+    offset = flat_position(array.index, Array(array.cell).dims) - flat_position(axes(array.ndim), array.dims)
+    return current().facts.simplify(offset).symbols.isdisjoint(a for a, n in zip(AXES, array.dims) if n != 1)
+
+
+def reshaped(array: Array, dims: Shape) -> Array:
+    """A new array with the elements in C order. The caller knows that `dims` holds as many."""
+    dims = tuple(map(current().facts.simplify, dims))
+    result, merges = _reshaped_view(array, dims)
+    if merges and not _is_contiguous_part(array):
+        # Copying first keeps divisions out of the addresses.
+        whole = copy(array)
+        whole.cell.own()
+        result = _reshaped_view(whole, dims)[0]
+    return copy(result, c_order=True)
+
+
+def reshape(array: Array, dims: Shape, contiguous: bool = False) -> Array:
+    """`ndarray.reshape`, or with `contiguous`, as for `ravel`, a result that is a view only of contiguous memory."""
+    trace = current()
+    dims = tuple(map(trace.facts.simplify, dims))
+    result, merges = _reshaped_view(array, dims)
+    surely_contiguous = array.cell.c_order and _is_contiguous_part(array)
+    if not (merges or contiguous) or surely_contiguous:
+        return result
+    if EXACT_ALIASING in trace.hints:
+        return result if _numpy_makes_view(array, dims, contiguous) else reshaped(array, dims)
+    twin = reshaped(array, dims)
+    twin.cell.pair_with(array.cell)
+    return Array(twin.cell, read_only=array.read_only)
+
+
+def cell_strides(array: Array) -> list[Size]:
+    """The strides of NumPy's array for the cell, in elements, under guards that keep them so."""
+    cell, outside = array.cell, current().outside
+    dims = Array(cell).dims
+    if cell.source is not None:
+        strides = outside.pin_strides(cell.source)
+        if strides is not None:
+            return [Size.of(stride) for stride in strides]
+    elif not cell.c_order and (cell.aliases or current().may_reorder or not outside.all_c_ordered()):
+        raise TraceError(
+            "Whether this reshape gives a view or a copy depends on a memory layout that NumPy chooses, and one "
+            "side is written later. Call `.copy()` before the reshape, or after it."
+        )
+    return [product(dims[axis + 1 :]) if axis + 1 < len(dims) else ONE for axis in range(len(dims))]
+
+
+def _numpy_makes_view(array: Array, dims: Shape, contiguous: bool) -> bool:
+    trace, strides = current(), cell_strides(array)
+    offset = sum((along * stride for along, stride in zip(array.index or axes(array.ndim), strides)), ZERO)
+    if (offset - flat_position(axes(array.ndim), array.dims)).symbols.isdisjoint(AXES):
+        return True
+    start = dict.fromkeys(AXES[: array.ndim], ZERO)
+    steps = [offset.substitute(start | {axis: ONE}) - offset.substitute(start) for axis in AXES[: array.ndim]]
+    old, new, steps_now = ([trace.pin(size, "This reshape") for size in sizes] for sizes in (array.dims, dims, steps))
+    model = as_strided(np.empty(1, np.uint8), old, steps_now)  # Never read: only its layout is asked about.
+    if contiguous or model.flags.c_contiguous:
+        return model.flags.c_contiguous
+    for old_axes, _ in _groups(tuple(map(Size.of, old)), tuple(map(Size.of, new))):
+        if any(steps_now[a] != steps_now[b] * old[b] for a, b in itertools.pairwise(old_axes)):
+            return False
+    return True
