@@ -409,13 +409,15 @@ class Builder:
         with self.forever() as done:
             # Tested before the loop and after each trip, the form that LLVM's back end expects.
             entry = self._scopes[-1].lines
-            body = self.fresh("body")
+            body, head = self.fresh("body"), entry[-1].removesuffix(":")
             entry[:] = [f"br {enters}, label %{body}, label %{done}", f"{body}:", *entry]
             index = counter.get()
             yield index
             following = self.binary("add nsw", index, step)
             counter.set(following)
-            self.jump_if(following >= stop, done)
+            # Straight back to the head: a block in between would cost a second branch on every trip.
+            self.line(f"br {following < stop}, label %{head}, label %{done}")
+            self.label(self.fresh("dead"))
 
 
 def _parse_type(kind: str) -> tuple[str, int]:
