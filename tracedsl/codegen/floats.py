@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from .builder import Builder, Operand, Value
@@ -79,8 +80,13 @@ def rounded(direction: str, x: Value) -> Value:
     return copysign(nearest, x)
 
 
-def except_where(rare: Value, function: str, result: Value, *operands: Value) -> Value:
-    """`result`, but in the lanes marked `rare` the C library's `function` of the operands."""
+def except_where(
+    rare: Value, function: str, result: Value, *operands: Value, instead: Callable[..., Value] | None = None
+) -> Value:
+    """`result`, but in the lanes marked `rare` the C library's `function` of the operands.
+
+    `instead` emits a replacement for that function, on single f64 values.
+    """
     builder, element, lanes = result.builder, result.element, result.lanes
 
     def spilled(value: Value) -> Value:
@@ -92,7 +98,8 @@ def except_where(rare: Value, function: str, result: Value, *operands: Value) ->
         with inner.count(0, count) as lane, inner.when(is_nan(inner.load(element, results, lane))):
             # Always the double function: Windows exports only some of the float ones.
             arguments = [inner.convert("fpext", inner.load(element, address, lane), "double") for address in addresses]
-            inner.store(inner.convert("fptrunc", inner.call(function, "double", *arguments), element), results, lane)
+            value = instead(*arguments) if instead else inner.call(function, "double", *arguments)
+            inner.store(inner.convert("fptrunc", value, element), results, lane)
 
     def emit() -> Value:
         final = builder.variable(element, result, lanes)

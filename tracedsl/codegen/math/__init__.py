@@ -1,23 +1,19 @@
-"""Transcendental functions on f32 and f64 values of any lane count."""
+"""Transcendental functions on f32 and f64 values of any lane count, within 4 ULP of the exact result.
 
-from __future__ import annotations
+On one target, a lane's result depends neither on the other lanes nor on how many there are.
+"""
 
 from collections.abc import Callable
 
 from ..builder import Value
-from ..floats import except_where
+from .exponential import cosh, erf, exp, exp2, expm1, sinh, tanh
+from .logarithm import arccosh, arcsinh, arctanh, log, log1p, log2, log10
+from .powers import cbrt, hypot, power
+from .trigonometric import arccos, arcsin, arctan, arctan2, cos, sin, tan
 
-
-def _library(name: str) -> Callable[..., Value]:
-    def emit(*operands: Value) -> Value:
-        builder = operands[0].builder
-        first = builder.alike(*operands)[0]
-        return except_where(builder.constant("i1", True, first.lanes), name, first, *operands)
-
-    return emit
-
-
-_NAMES = "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh cbrt erf hypot"
-_INVERSES = "arcsin arccos arctan arctan2 arcsinh arccosh arctanh"
-FUNCTIONS = {name: _library(name.replace("arc", "a")) for name in f"{_NAMES} {_INVERSES}".split()}
-FUNCTIONS["power"] = _library("pow")
+_ALL: tuple[Callable[..., Value], ...] = (
+    *(exp, exp2, expm1, log, log2, log10, log1p, power, cbrt, hypot, erf),
+    *(sin, cos, tan, arcsin, arccos, arctan, arctan2),
+    *(sinh, cosh, tanh, arcsinh, arccosh, arctanh),
+)
+FUNCTIONS = {function.__name__: function for function in _ALL}
