@@ -47,15 +47,15 @@ def _operator(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     def forward(self: Array, other: Any) -> Any:
         if getattr(type(other), "__array_ufunc__", True) is None:
             return NotImplemented
-        return HANDLERS["ufunc"](ufunc, "__call__", (self, other), {})
+        return HANDLERS["ufunc"](ufunc, "operator", (self, other), {})
 
     def reflected(self: Array, other: Any) -> Any:
         if self.is_scalar and type(other) in (list, tuple):
             raise TraceError("A NumPy scalar was combined with a list or tuple. Convert one with int() or np.array().")
-        return HANDLERS["ufunc"](ufunc, "__call__", (other, self), {})
+        return HANDLERS["ufunc"](ufunc, "operator", (other, self), {})
 
     def in_place(self: Array, other: Any) -> Any:
-        return HANDLERS["ufunc"](ufunc, "__call__", (self, other), {} if self.is_scalar else {"out": (self,)})
+        return HANDLERS["ufunc"](ufunc, "operator", (self, other), {} if self.is_scalar else {"out": (self,)})
 
     return forward, reflected, in_place
 
