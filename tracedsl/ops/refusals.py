@@ -1,0 +1,83 @@
+"""What cannot be compiled, each with its way out, and `np.errstate`, which has nothing to do."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..errors import TraceError
+from ..trace.registry import FUNCTIONS, Op, implements
+
+_FILES = "uses files. Read or write them outside the compiled function, and pass or return the arrays."
+_SETTINGS = "uses NumPy's global settings. Call it outside the compiled function."
+_MATRICES = "makes an `np.matrix`. Use a plain array, and `@` for products."
+_MASKED = "works on masked arrays. Use a plain array and a boolean mask, with `np.where` or `where=`."
+_NOT_NUMBERS = "works on strings, dates or records, not on numbers. Call it outside the compiled function."
+_MEMORY = "depends on where elements lie in memory, which compiled code chooses. Call it outside the compiled function."
+_ITERATORS = "iterates in Python. Loop over `range(n)` and index the array, or use whole-array operations."
+_PRINTS = "prints or runs something about NumPy itself. Call it outside the compiled function."
+
+_NAMES = {
+    _FILES: "fromfile fromregex genfromtxt load loadtxt memmap save savetxt savez savez_compressed",
+    _SETTINGS: "get_printoptions getbufsize geterr geterrcall printoptions set_printoptions setbufsize seterr "
+    "seterrcall",
+    _MATRICES: "asmatrix bmat matrix",
+    _NOT_NUMBERS: "busday_count busday_offset busdaycalendar datetime64 datetime_as_string datetime_data fromstring "
+    "is_busday recarray record timedelta64",
+    _MEMORY: "from_dlpack frombuffer isfortran may_share_memory ndarray shares_memory",
+    _ITERATORS: "nditer nested_iters",
+    _PRINTS: "info show_config show_runtime test",
+    "makes arrays of objects. Use `np.vectorize`, or write the function with whole-array operations.": "frompyfunc",
+}
+REASONS: dict[Any, str] = {getattr(np, name): why for why, names in _NAMES.items() for name in names.split()}
+REASONS |= {
+    np.lib.Arrayterator: _ITERATORS,
+    np.lib.array_utils.byte_bounds: _MEMORY,
+    np.lib.stride_tricks.as_strided: "depends on where elements lie in memory, which compiled code chooses. "
+    "Use `sliding_window_view`, `np.broadcast_to` or slices.",
+}
+MODULES = {
+    "numpy.char": _NOT_NUMBERS,
+    "numpy.ctypeslib": _MEMORY,
+    "numpy.lib.format": _FILES,
+    "numpy.lib.npyio": _FILES,
+    "numpy.lib.recfunctions": _NOT_NUMBERS,
+    "numpy.ma": _MASKED,
+    "numpy.matlib": _MATRICES,
+    "numpy.rec": _NOT_NUMBERS,
+    "numpy.strings": _NOT_NUMBERS,
+    "scipy.datasets": _FILES,
+    "scipy.io": _FILES,
+}
+
+
+def _refuse(function: Any, why: str) -> NoReturn:
+    raise TraceError(f"`{getattr(function, '__name__', function)}` cannot be compiled: it {why}")
+
+
+def refuse_by_module(function: Any) -> None:
+    module = f"{getattr(function, '__module__', None) or type(function).__module__}."
+    for prefix, why in MODULES.items():
+        if module.startswith(f"{prefix}."):
+            _refuse(function, why)
+
+
+def _refusal(function: Any) -> Op:
+    return Op(lambda *arguments, **keywords: _refuse(function, REASONS[function]), "refused", always=True)
+
+
+FUNCTIONS.update({function: _refusal(function) for function in REASONS if function not in FUNCTIONS})
+
+
+@implements(np.errstate, always=True)
+def errstate(**modes: Any) -> contextlib.nullcontext[None]:
+    with np.errstate(**modes):  # For NumPy's errors.
+        pass
+    if any(mode in ("raise", "call", "log", "print") for mode in modes.values() if type(mode) is str):
+        raise TraceError(
+            "Compiled code does not report floating-point flags, so `np.errstate` can only ignore them. "
+            "Test the result with `np.isfinite` instead."
+        )
+    return contextlib.nullcontext()
