@@ -28,7 +28,7 @@ _NAMES = {
     "is_busday recarray record timedelta64",
     _MEMORY: "from_dlpack frombuffer isfortran may_share_memory ndarray shares_memory",
     _ITERATORS: "nditer nested_iters",
-    _PRINTS: "info show_config show_runtime test",
+    _PRINTS: "info show_config show_runtime",
     "makes arrays of objects. Use `np.vectorize`, or write the function with whole-array operations.": "frompyfunc",
 }
 REASONS: dict[Any, str] = {getattr(np, name): why for why, names in _NAMES.items() for name in names.split()}
