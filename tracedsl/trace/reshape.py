@@ -87,8 +87,7 @@ def reshape(array: Array, dims: Shape, contiguous: bool = False) -> Array:
     trace = current()
     dims = tuple(map(trace.facts.simplify, dims))
     result, merges = _reshaped_view(array, dims)
-    surely_contiguous = array.cell.c_order and _is_contiguous_part(array)
-    if not (merges or contiguous) or surely_contiguous:
+    if not (merges or contiguous) or is_surely_contiguous(array):
         return result
     if EXACT_ALIASING in trace.hints:
         return result if _numpy_makes_view(array, dims, contiguous) else reshaped(array, dims)
@@ -113,13 +112,27 @@ def cell_strides(array: Array) -> list[Size]:
     return [product(dims[axis + 1 :]) if axis + 1 < len(dims) else ONE for axis in range(len(dims))]
 
 
-def _numpy_makes_view(array: Array, dims: Shape, contiguous: bool) -> bool:
-    trace, strides = current(), cell_strides(array)
-    offset = sum((along * stride for along, stride in zip(array.index or axes(array.ndim), strides)), ZERO)
-    if (offset - flat_position(axes(array.ndim), array.dims)).symbols.isdisjoint(AXES):
-        return True
+def element_strides(array: Array) -> list[Size]:
+    """The strides of NumPy's array, in elements."""
+    offset = sum((along * stride for along, stride in zip(array.index or axes(array.ndim), cell_strides(array))), ZERO)
     start = dict.fromkeys(AXES[: array.ndim], ZERO)
-    steps = [offset.substitute(start | {axis: ONE}) - offset.substitute(start) for axis in AXES[: array.ndim]]
+    return [offset.substitute(start | {axis: ONE}) - offset.substitute(start) for axis in AXES[: array.ndim]]
+
+
+def is_surely_contiguous(array: Array) -> bool:
+    """Whether NumPy's array is C-contiguous whatever the layout of the arguments."""
+    return array.cell.c_order and array.cell.source is None and _is_contiguous_part(array)
+
+
+def is_contiguous(array: Array) -> bool:
+    """`array.flags.c_contiguous`, under guards that keep it so."""
+    return is_surely_contiguous(array) or _numpy_makes_view(array, array.dims, contiguous=True)
+
+
+def _numpy_makes_view(array: Array, dims: Shape, contiguous: bool) -> bool:
+    trace, steps = current(), element_strides(array)
+    if all(size == 1 or steps[axis] == product(array.dims[axis + 1 :]) for axis, size in enumerate(array.dims)):
+        return True
     old, new, steps_now = ([trace.pin(size, "This reshape") for size in sizes] for sizes in (array.dims, dims, steps))
     model = as_strided(np.empty(1, np.uint8), old, steps_now)  # Never read: only its layout is asked about.
     if contiguous or model.flags.c_contiguous:
