@@ -70,7 +70,7 @@ def _sqrt(z: Array) -> Array:
     large = np.sqrt((abs(x) + np.hypot(x, y)) * 0.5) / scale
     small = choose(size == 0, 0, abs(b) / (2 * large))
     real, imag = (choose(np.isinf(b), np.inf, choose(a >= 0, *pair)) for pair in ((large, small), (small, large)))
-    return _complex(real, np.copysign(imag, b))
+    return _complex(real, apply("copysign", imag, b))
 
 
 def _power(z: Array, w: Array) -> Array:

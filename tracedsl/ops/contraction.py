@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,7 +45,9 @@ def contract(factors: Sequence[Factor], output: Sequence[Hashable]) -> Array:
     columns = int(bool(output) and list(factors[-1].labels[-1:]) == [output[-1]])
     split = len(output) - columns
     order, along = [*output[:split], *summed, *output[split:]], range(split, split + len(summed))
-    terms = functools.reduce(np.multiply, (arranged(Factor(widened(x), labels), order, sizes) for x, labels in factors))
+    terms = functools.reduce(
+        operator.mul, (arranged(Factor(widened(x), labels), order, sizes) for x, labels in factors)
+    )
     if dtype == BOOL or dtype.kind == "c" or len(factors) == 1:
         return cast(np.add.reduce(terms, tuple(along), terms.dtype), dtype)
     return cast(reduce("dot", terms, along), dtype)
@@ -67,7 +70,7 @@ def _generalised(name: str, a: Array, b: Array, left: str, right: str) -> Array:
     return result
 
 
-def conjugated(array: Array) -> Array:
+def conjugated(array: Array) -> Any:
     return np.conjugate(array) if array.dtype.kind == "c" else array
 
 

@@ -33,7 +33,7 @@ def _by_constant(x: Array, exponent: float) -> Array | None:
         return repeated_product(x if exponent > 0 else 1 / x, int(abs(exponent)))
     if exponent in (0.5, 1.5, 2.5, -0.5, -1.5):
         # C's pow takes -0.0 and -inf to a fractional power as if they were positive.
-        root = abs(np.sqrt(choose(x == -np.inf, np.inf, x)))
+        root = abs(apply("sqrt", choose(x == -np.inf, np.inf, x)))
         if exponent < 0:
             return (1 if exponent == -0.5 else 1 / abs(x)) / root
         return root if exponent == 0.5 else repeated_product(abs(x), int(exponent)) * root

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..errors import TraceError
 from ..graph.facts import equal
@@ -15,9 +13,10 @@ from ..graph.types import BOOL, F16, F32, Shape
 from ..trace.array import Array, as_result
 from ..trace.calls import Expected, call
 from ..trace.context import current
-from ..trace.convert import as_sequence, asarray
+from ..trace.convert import asarray
 from ..trace.number import kind_of
 from ..trace.primitives import apply, broadcast_to, cast, copy, literal, supported, write
+from .shapes import some_axes
 
 NOT_GIVEN: Any = np._NoValue  # type: ignore[attr-defined]
 
@@ -61,7 +60,7 @@ def filled(like: Array, value: Any, dtype: np.dtype) -> Array:
     return copy(broadcast_to(literal(value, dtype), like.dims))
 
 
-def choose(condition: Array, a: Any, b: Any) -> Array:
+def choose(condition: Any, a: Any, b: Any) -> Array:
     """`np.where` for values of one dtype, either of which may be a plain number."""
     dtype = (a if type(a) is Array else b).dtype
     return apply("where", condition, asarray(a, dtype), asarray(b, dtype))
@@ -78,9 +77,7 @@ def as_mask(where: Any) -> Array | None:
 
 def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
     """The axes that an `axis=` names: all of them for None."""
-    if axis is None:
-        return tuple(range(ndim))
-    return normalize_axis_tuple([operator.index(item) for item in as_sequence(axis)], ndim)
+    return tuple(range(ndim)) if axis is None else some_axes(axis, ndim)
 
 
 def as_output(out: Any) -> Array | None:

@@ -16,7 +16,7 @@ from ..trace.primitives import apply, axes, broadcast_to, concat, iota, literal,
 from ..trace.registry import Unfused, implements
 from ..trace.reshape import flat_position
 from .folds import reduced_axes, require_elements, ufunc_accumulate, ufunc_reduce, with_kept_axes
-from .keys import flattened
+from .joining import flat_or_axis
 from .promotion import NOT_GIVEN, as_output, axes_of, choose, deliver
 
 Implementation = Callable[..., Array]
@@ -60,8 +60,7 @@ def _quantifier(ufunc: np.ufunc) -> Implementation:
 
 def _running(ufunc: np.ufunc) -> Implementation:
     def running(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
-        a = asarray(a)
-        return ufunc_accumulate(ufunc, flattened(a) if axis is None or not a.ndim else a, axis or 0, dtype, out)
+        return ufunc_accumulate(ufunc, *flat_or_axis(a, axis), dtype, out)
 
     return running
 

@@ -71,7 +71,7 @@ def _mean(skips_nans: bool) -> Callable[..., Array]:
     return mean
 
 
-def _into(out: Any, result: Array) -> Array:
+def _into(out: Any, result: Any) -> Array:
     target = as_output(out)
     if target is not None and target.dtype.kind not in "fc":
         raise Unfused  # NumPy would round each intermediate result to an integer.
@@ -163,9 +163,7 @@ def _variables(x: Array, rowvar: Any) -> Array:
 
 
 @implements(np.cov)
-def cov(
-    m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None, *, dtype: Any = None
-) -> Array:
+def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None, *, dtype: Any = None) -> Array:
     arrays = [asarray(x) for x in (m, y) if x is not None]
     dtype = np.result_type(*(x.dtype for x in arrays), F64) if dtype is None else np.dtype(dtype)
     if dtype.kind not in "fc" or not (ddof is None or isinstance(ddof, int)):
@@ -194,7 +192,7 @@ def corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) ->
     return np.minimum(np.maximum(c / deviation[:, None] / deviation, -1), 1)
 
 
-def _vector_norm(x: Array, order: Any, along: tuple[int, ...]) -> Array:
+def _vector_norm(x: Array, order: Any, along: tuple[int, ...]) -> Any:
     if isinstance(order, str):
         raise ValueError(f"Invalid norm order '{order}' for vectors")
     if order is None or order == 2:

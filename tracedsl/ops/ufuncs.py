@@ -20,8 +20,22 @@ from .complex_ufuncs import COMPLEX
 from .contraction import GENERALISED
 from .folds import ufunc_accumulate, ufunc_reduce, ufunc_reduceat
 from .powers import c_power
-from .promotion import as_mask, as_output, choose, deliver, expecting, filled, is_weak, operand, quietly, widened
+from .promotion import (
+    as_mask,
+    as_output,
+    choose,
+    deliver,
+    expecting,
+    filled,
+    is_weak,
+    operand,
+    promoted,
+    quietly,
+    widened,
+)
 from .real_ufuncs import REAL, SPECIAL, Row
+from .shapes import moveaxis
+from .ufunc_at import ufunc_at
 
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 
@@ -147,7 +161,7 @@ def _generalised(ufunc: np.ufunc, inputs: Sequence[Any], out: Any = None, **keyw
         return result if out is None else deliver(result, as_output(out))
     arrays, (target,) = [asarray(x) for x in inputs], _outputs(ufunc, out)
     if "axis" in keywords:
-        arrays = [np.moveaxis(x, keywords["axis"], -1) for x in arrays]
+        arrays = [moveaxis(x, keywords["axis"], -1) for x in arrays]
     options = _loop_options(ufunc, keywords.get("dtype"), None, keywords.get("casting", "same_kind"))
     loop = _resolve(ufunc, arrays, [target], **options)
     return deliver(GENERALISED[ufunc](*map(cast, arrays, loop)), target)
@@ -169,7 +183,7 @@ def _power_operator(base: Any, exponent: Any, **keywords: Any) -> Any:
     """`**` is C's `pow` between scalars, and on an array takes shortcuts for some Python numbers."""
     kind = kind_of(exponent)
     if _is_scalar(base) and _is_scalar(exponent):
-        real = np.result_type(*(x.dtype if not kind_of(x) else kind_of(x)() for x in (base, exponent))).kind == "f"  # type: ignore[misc]
+        real = promoted(base, exponent).kind == "f"
         return _elementwise(np.power, (base, exponent), c_power if real else None)
     if type(base) is Array and kind in (int, float):
         plain = type(exponent) is not Number
@@ -205,6 +219,7 @@ UFUNC_METHODS: dict[str, Callable[..., Any]] = {
     "accumulate": ufunc_accumulate,
     "reduceat": ufunc_reduceat,
     "outer": _outer,
+    "at": ufunc_at,
 }
 
 
