@@ -95,7 +95,7 @@ def test_every_real_op_has_a_row():
     assert set(EMITTERS) == set(SCALAR_OPS) - {"cast", "bitcast", "complex", "real", "imag"}
 
 
-@pytest.mark.parametrize("name", sorted(set(EMITTERS) - set(FUNCTIONS) - {"where"} | {"power"}))
+@pytest.mark.parametrize("name", sorted(set(EMITTERS) - set(FUNCTIONS) - {"where", "power_by_scalar"} | {"power"}))
 def test_an_op_gives_what_numpy_gives(name):
     loops = loops_for(name, INTEGERS if name == "power" else DTYPES, lambda dtype: (1, register_lanes(dtype)))
     for loop, run in zip(loops, compile_loops(loops)):
@@ -201,3 +201,14 @@ def test_generated_code_calls_only_functions_that_every_c_library_has(machine):
     library = {name for name in called if not name.startswith("rare.")}
     assert "fmod" in library
     assert library <= {"fmod", "pow", "hypot", "sin", "cos", "tan", "sinh", "cosh"}
+
+
+@pytest.mark.parametrize("dtype", [F32, F64], ids=str)
+def test_a_power_by_a_scalar_takes_numpys_shortcuts(dtype):
+    (run,) = compile_loops([Loop("power_by_scalar", dtype, dtype, register_lanes(dtype), ("array", "scalar"))])
+    (x,) = operands_for(dtype, 1)
+    for exponent, wanted in ((2, x * x), (0.5, np.sqrt(x)), (1, x), (-1, 1 / x), (0, np.ones_like(x))):
+        assert_same(run(x, dtype.type(exponent)), wanted, exponent)
+    for exponent in (3, 4, -2, 1.25):
+        exact = (x.astype(np.longdouble) ** exponent).astype(dtype)
+        np.testing.assert_array_max_ulp(*(np.nan_to_num(y) for y in (run(x, dtype.type(exponent)), exact)), 4)

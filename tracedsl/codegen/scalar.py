@@ -8,7 +8,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -119,6 +119,32 @@ def _integer_power(base: Value, exponent: Value) -> Value:
     return builder.once("power", [base, exponent], emit)
 
 
+_COMMON_POWERS: dict[float, Emit] = {
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    4: lambda x: (x * x) * (x * x),
+    1: lambda x: x,
+    0.5: _intrinsic("sqrt"),
+    -1: lambda x: floats.like(x, 1) / x,
+}
+
+
+def _power_by_scalar(base: Value, exponent: Value) -> Value:
+    """The exponent is the same on every trip, so the branches cost next to nothing."""
+    builder = base.builder
+
+    def emit() -> Value:
+        result = builder.variable(base.element, base, max(base.lanes, exponent.lanes))
+        with builder.when(builder.any(reduce(operator.and_, map(exponent.differs, _COMMON_POWERS)))):
+            result.set(FUNCTIONS["power"](base, exponent))
+        for value, shortcut in _COMMON_POWERS.items():
+            with builder.when(builder.any(exponent.equals(value))):
+                result.set(builder.select(exponent.equals(value), shortcut(base), result.get()))
+        return result.get()
+
+    return builder.once("power_by_scalar", [base, exponent], emit)
+
+
 EMITTERS = {
     **{name: Emitters(emit) for name, emit in FUNCTIONS.items()},
     "where": _always(lambda condition, a, b: condition.builder.select(condition, a, b)),
@@ -142,6 +168,7 @@ EMITTERS = {
         unsigned=lambda a, b: truncated_divmod(a, b, signed=False)[1],
     ),
     "power": Emitters(FUNCTIONS["power"], _integer_power, _integer_power),
+    "power_by_scalar": Emitters(_power_by_scalar),
     "negative": _always(operator.neg),
     "absolute": Emitters(floats.absolute, division.integer_absolute, lambda x: x),
     "maximum": Emitters(partial(_extremum, "maximum", floats.at_least), _intrinsic("smax"), _intrinsic("umax")),

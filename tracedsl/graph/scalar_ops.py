@@ -34,6 +34,8 @@ SCALAR_OPS = {
         ScalarOp("remainder", 2, "iuf", 16),
         ScalarOp("fmod", 2, "iuf", 16),
         ScalarOp("power", 2, "iuf", 60),
+        # `np.power` with one exponent for all elements: common exponents are tested for, and 0.5 means `sqrt`.
+        ScalarOp("power_by_scalar", 2, "f", 30),
         ScalarOp("negative", 1, "iuf"),
         ScalarOp("absolute", 1, "iuf"),
         ScalarOp("maximum", 2, "iuf"),

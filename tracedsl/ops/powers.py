@@ -60,9 +60,7 @@ def power(x: Array, y: Array) -> Array:
     if x.dtype.kind == "f":
         if y.ndim or exponent not in (None, 0.5):
             return c_power(x, y)
-        if exponent == 0.5:
-            return apply("sqrt", x)
-        return choose((y == 0.5) & ((x == 0) | (x == -np.inf)), choose(x == 0, x, np.nan), apply("power", x, y))
+        return apply("sqrt", x) if exponent == 0.5 else apply("power_by_scalar", x, y)
     if x.dtype.kind == "i" and not (isinstance(exponent, int) and exponent >= 0):
         count = of_size(product(broadcast_shapes(x.dims, y.dims)))
         check(np.all(y >= 0) | (count == 0), _negative_power)

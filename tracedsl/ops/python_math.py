@@ -45,7 +45,7 @@ def _is_static(value: Any) -> bool:
     return value.is_static if type(value) is Number else not has_traced(value)
 
 
-def _call(function: Callable[..., Any], kind: type, *arguments: Any) -> Any:
+def _call(function: Any, kind: type, *arguments: Any) -> Any:
     result = call(function, arguments, {}, Expected(kind, DEFAULT_DTYPES[kind]))
     return derived(result.array(), function, *arguments) if all(map(_is_static, arguments)) else result
 
