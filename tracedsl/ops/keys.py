@@ -307,7 +307,8 @@ def _cannot_broadcast(a: int, b: int) -> Exception:
 
 def selection(key: Key) -> Selection:
     """Checks the bounds of the key's arrays, and spreads them over the dims of the result."""
-    base, chosen, unchecked = key.base, {}, {}
+    base, unchecked = key.base, {}
+    chosen: dict[int, Array] = {}
     for indices, axis, named in key.advanced:
         if indices.dtype.kind == "b":
             chosen.update(enumerate(true_positions(indices), axis))

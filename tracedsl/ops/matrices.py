@@ -40,8 +40,8 @@ def identity(n: Any, dtype: Any = None) -> Array:
 
 
 def _triangle(rows: Any, columns: Any, k: Any, above: bool) -> Array:
-    sizes = (clamped(as_size(size)) for size in (rows, rows if columns is None else columns))
-    return _against_diagonal("less_equal", *sizes, k=k, above=above)
+    height, width = (clamped(as_size(size)) for size in (rows, rows if columns is None else columns))
+    return _against_diagonal("less_equal", height, width, k, above)
 
 
 @implements(np.tri, always=True)
@@ -139,5 +139,5 @@ def vander(x: Any, N: Any = None, increasing: Any = False) -> Array:
         raise ValueError("x must be a one-dimensional array or sequence.")
     dtype, count = np.promote_types(array.dtype, int), array.dims[0] if N is None else as_length(N)
     factors = apply("where", counting(count) == 0, literal(1, dtype), placed(cast(array, dtype), 0, 2))
-    powers = np.multiply.accumulate(factors, axis=1)
+    powers = factors.cumprod(axis=1)
     return copy(powers if increasing else flip(powers, 1), c_order=True)

@@ -130,10 +130,10 @@ def linspace(
     divisor = cast(iota((), larger(count - closed, 1)), work)
     step = delta / divisor
     values = cast(placed(counting(count), 0, delta.ndim + 1), work)
-    values = apply("where", np.any(step == 0), values / divisor * delta, values * step) + start
+    values = apply("where", (step == 0).any(), values / divisor * delta, values * step) + start
     values = moveaxis(_with_ends(values, None, stop if closed else None), 0, axis)
     if dtype is not None:
-        values = cast(np.floor(values) if supported(dtype).kind in "iu" else values, supported(dtype))
+        values = asarray(np.floor(values) if supported(dtype).kind in "iu" else values, dtype)
     values = primitives.copy(values)
     if not retstep:
         return values

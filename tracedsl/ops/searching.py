@@ -1,4 +1,4 @@
-"""Taking elements by position or by condition, finding positions, and counting values."""
+"""Taking elements by position or by condition, and finding positions."""
 
 from __future__ import annotations
 
@@ -8,19 +8,18 @@ import numpy as np
 
 from ..graph.facts import at_least, equal
 from ..graph.sizes import Size, neg, product
-from ..graph.types import BOOL, DTYPES, F16, F32, F64, I64
+from ..graph.types import BOOL, DTYPES, F16, F32, I64
 from ..trace import primitives
 from ..trace.array import Array, as_result
 from ..trace.context import current
-from ..trace.convert import as_length, as_shape, asarray
-from ..trace.number import check, kind_of, of_condition, of_size
-from ..trace.primitives import apply, cast, copy, iota, literal, scatter
+from ..trace.convert import as_shape, asarray
+from ..trace.number import check, kind_of, of_condition
+from ..trace.primitives import apply, cast, copy, iota, literal
 from ..trace.registry import Unfused, implements
-from .creation import filled
 from .joining import check_cast, flat_or_axis, stack
-from .keys import checked_positions, evident_range, extremes, flattened, placed, taken, true_positions, unravelled
+from .keys import checked_positions, extremes, flattened, placed, taken, true_positions, unravelled
 from .ranges import counting
-from .shapes import flip, is_fortran, one_axis, with_rank
+from .shapes import is_fortran, one_axis, with_rank
 
 
 def integers(value: Any) -> Array:
@@ -154,43 +153,7 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: A
     return as_result(flat)
 
 
-def _tally(bins: Array, length: Size, weights: Array) -> Array:
-    totals = filled((length,), 0, weights.dtype)
-    scatter(totals, [bins], weights, bins.dims, "add")
-    return totals
-
-
-def _bin_count(values: Array, least: Size) -> Size:
-    trace, known = current(), evident_range(values)
-    if known and trace.facts.nonnegative(known[0]) and trace.facts.nonnegative(least - known[1] - 1):
-        return least
-    low, high = extremes(values)
-    check((low >= 0) & (high < 2**62), lambda: ValueError("'list' argument must have no negative elements"))
-    found = apply("where", asarray(of_condition(equal(values.dims[0], 0))), literal(0, I64), high + 1)
-    return trace.bind(apply("maximum", found, iota((), least)).read(), "bins", least)
-
-
-@implements(np.bincount)
-def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
-    values, amounts = asarray(x), literal(1, I64) if weights is None else asarray(weights)
-    if values.ndim != 1 or values.dtype.kind not in "biu" or minlength is None:
-        raise Unfused
-    values, trace = cast(values, DTYPES["u8"]) if values.dtype == BOOL else values, current()
-    # With no values, NumPy gives integers whatever the weights are.
-    if weights is not None and trace.facts.decide(equal(values.dims[0], 0)):
-        amounts = literal(1, I64)
-    elif weights is not None:
-        problem = "The weights and list don't have the same length."
-        if amounts.ndim != 1:
-            raise ValueError(problem)
-        check_cast(amounts.dtype, F64, "safe")
-        sizes = values.dims[0], amounts.dims[0]
-        trace.require(equal(*sizes), lambda *_: ValueError(problem), *sizes)
-        amounts = cast(amounts, F64)
-    return _tally(cast(values, I64), _bin_count(values, as_length(minlength)), amounts)
-
-
-def _comparable(*arrays: Array) -> list[Array]:
+def comparable(*arrays: Array) -> list[Array]:
     dtype = np.result_type(*(array.dtype for array in arrays))
     if dtype.kind == "c":
         raise Unfused
@@ -201,20 +164,5 @@ def _comparable(*arrays: Array) -> list[Array]:
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Array:
     if asarray(a).ndim != 1 or side not in ("left", "right") or sorter is not None:
         raise Unfused
-    table, values = _comparable(asarray(a), asarray(v))
+    table, values = comparable(asarray(a), asarray(v))
     return as_result(primitives.search(table, values, side == "right"))
-
-
-def _falls(edges: Array) -> Array:
-    return np.any(edges[1:] < edges[:-1])
-
-
-@implements(np.digitize)
-def digitize(x: Any, bins: Any, right: Any = False) -> Array:
-    edges, values = _comparable(asarray(bins), asarray(x))
-    if edges.ndim != 1:
-        raise Unfused
-    falls = _falls(edges)
-    check(~(falls & _falls(flip(edges))), lambda: ValueError("bins must be monotonically increasing or decreasing"))
-    found = primitives.search(apply("where", falls, flip(edges), edges), values, not right)
-    return as_result(apply("where", falls, of_size(edges.dims[0]) - found, found))

@@ -25,7 +25,7 @@ def flat_position(index: Sequence[Size], dims: Shape) -> Size:
     return position
 
 
-def _unflatten(position: Size, dims: Shape) -> list[Size]:
+def unflatten(position: Size, dims: Shape) -> list[Size]:
     index = []
     for size in dims[:0:-1]:
         index.append(position % size)
@@ -56,7 +56,7 @@ def _reshaped_view(array: Array, dims: Shape) -> tuple[Array, bool]:
     index, merges = [ZERO] * array.ndim, False
     for old_axes, new_axes in _groups(old, dims):
         position = flat_position([positions[axis] for axis in new_axes], tuple(dims[axis] for axis in new_axes))
-        for axis, along in zip(old_axes, _unflatten(position, tuple(old[axis] for axis in old_axes))):
+        for axis, along in zip(old_axes, unflatten(position, tuple(old[axis] for axis in old_axes))):
             index[axis] = along
         merges |= len(old_axes) > 1
     return view(array, dims, index), merges
@@ -121,7 +121,7 @@ def element_strides(array: Array) -> list[Size]:
 
 def is_surely_contiguous(array: Array) -> bool:
     """Whether NumPy's array is C-contiguous whatever the layout of the arguments."""
-    return array.cell.c_order and array.cell.source is None and _is_contiguous_part(array)
+    return array.cell.c_order and _is_contiguous_part(array)
 
 
 def is_contiguous(array: Array) -> bool:
