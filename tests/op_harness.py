@@ -99,7 +99,7 @@ class Variant:
             if dtype.kind in "fc":
                 bounds = low, max(low, np.nextafter(high, -np.inf))
             else:
-                least, most = (0, 1) if dtype == bool else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+                least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
                 bounds = tuple(min(max(math.ceil(end), least), most) for end in (low, max(low, math.ceil(high) - 1)))
         style = "mixed" if turn == 0 else str(self.random.choice(STYLES))
         extreme = self.example.exact and not bounds and (argument.word, argument.sizes) != ("int", None)

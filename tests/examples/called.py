@@ -61,6 +61,28 @@ def fitted(x, y):
     return p(x) - y, (2 * p).deriv()(x), p.coeffs, series.Chebyshev(y)(x)
 
 
+def visit(x):
+    total = np.zeros(x.shape[1:], x.dtype)
+    for i, j in np.ndindex(x.shape):
+        total[j] += x[i, j] * i
+    for (i, j), value in np.ndenumerate(x):
+        total[j] -= value * i * j
+    return total
+
+
+def write_to_trimmed(x):
+    np.trim_zeros(x)[...] += 1
+
+
+@np.vectorize
+def ramp(x, slope=2.0):
+    return slope * x if x > 0 else 0.0
+
+
+def step(x):
+    return x if x > 0 else 0
+
+
 SQUARE = "wide[..., n, n] in -1:1"
 ONE_AXIS = (fft.fft, fft.ifft, fft.rfft, fft.irfft, fft.hfft, fft.ihfft)
 MANY_AXES = (fft.fft2, fft.ifft2, fft.rfft2, fft.irfft2, fft.fftn, fft.ifftn, fft.rfftn, fft.irfftn)
@@ -68,6 +90,7 @@ FITS = (np.polyfit, series.polynomial.polyfit, series.chebyshev.chebfit, series.
 VALUES = (series.polynomial.polyval, series.chebyshev.chebval, series.legendre.legval)
 EMATH = [getattr(np.emath, name) for name in ("sqrt", "log", "log2", "log10", "arccos", "arcsin", "arctanh")]
 QUANTILES = (np.percentile, np.quantile, np.nanpercentile, np.nanquantile)
+TEXTS = (np.array2string, np.array_repr, np.array_str)
 SETS = (np.union1d, np.setdiff1d, np.setxor1d, np.intersect1d)
 # Which of two equal elements comes first depends on the layout, and NumPy's sorts do not keep the sign of a zero.
 TIES = {"zero_signs": False}
@@ -181,6 +204,30 @@ EXAMPLES = [
     Example([], lambda x: (np.packbits(x, axis=-1), np.unpackbits(x)), "u8[..., n]"),
     Example([], write_to_shared, "f64[n, n]", refused="shares memory"),
     Example([], lambda x: np.ma.masked_invalid(x), "f64[n]", refused="boolean mask"),
+    Example(
+        np.histogram, lambda x, k: used(*np.histogram(x, k), *np.histogram(x, "sqrt")), "f64[n] in 0:9, int in 1:9"
+    ),
+    Example(np.histogram_bin_edges, lambda x, k: used(np.histogram_bin_edges(x, k)), "ordered[n] in 0:9, int in 0:9"),
+    Example([np.ndindex, np.ndenumerate], visit, "i64[n, m]"),
+    Example(np.fromiter, lambda x, k: np.fromiter(range(len(x)), x.dtype, k) + 1, "ordered[n], int in 0:9"),
+    Example(np.fromiter, lambda x: np.fromiter((x[k] * k for k in range(3)), float), "real[3]"),
+    Example(np.apply_along_axis, lambda x: np.apply_along_axis(lambda r: r[::2] - r[0], 1, x), "ordered[n, m, ...]"),
+    Example(np.apply_along_axis, lambda x: np.apply_along_axis(np.median, 0, x), "f64[n, m] in 1:9", largest=9),
+    Example(np.apply_along_axis, lambda x: np.apply_along_axis(np.outer, 0, x, x[:, 0]), "i32[n, m]", largest=9),
+    Example(np.apply_over_axes, lambda x: np.apply_over_axes(np.sum, x, [0, -1]), "integer[n, m, ...]"),
+    Example(np.vectorize.__call__, lambda x, y: (ramp(x), ramp(x, slope=y)), "f64[..., n], f64[n]"),
+    Example(np.vectorize, lambda x: np.vectorize(step, otypes=[np.float32])(x), "floating[...]"),
+    Example(np.vectorize, lambda x: np.vectorize(lambda k: divmod(k, 3))(x), "signed[n, m] in -99:99"),
+    Example(np.vectorize, lambda x: np.vectorize(step)(x), "f64[n]", refused="otypes"),
+    Example(np.asarray_chkfinite, lambda x: np.asarray_chkfinite(x), "any[...]"),
+    Example(np.real_if_close, lambda x: np.real_if_close(x), "real[...]"),
+    Example(np.real_if_close, lambda x: np.real_if_close(x + x) + 1, "cfloat[n] in -1:2", traces=None),
+    Example(np.require, lambda x: (np.require(x), np.require(x, float, "C")), "real[n]", traces=2),
+    Example(
+        np.trim_zeros, lambda x: (np.trim_zeros(x), np.trim_zeros(x, "f"), np.trim_zeros(x, "b")), "real[n] in 0:2"
+    ),
+    Example(np.trim_zeros, write_to_trimmed, "integer[n, m] in 0:2", largest=3),
+    Example(TEXTS, lambda x: [text(x) for text in TEXTS], "any[n]"),
     Example(np.errstate, under_errstate, "floating[n]"),
     Example(np.errstate, raising_errstate, "f64[n]", refused="np.isfinite"),
     *(Example(f, lambda x, f=f: f(x), "f64[n]", refused=f"`{f.__name__}` cannot be compiled") for f in REASONS),

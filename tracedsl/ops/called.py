@@ -19,11 +19,12 @@ from ..graph.types import Shape
 from ..trace.array import Array
 from ..trace.calls import Dims, Expected, call, call_unknown, name_of
 from ..trace.convert import asarray
+from ..trace.library import module_of
 from ..trace.number import kind_of, pinned
 from ..trace.primitives import write
 from ..trace.registry import HANDLERS, METHODS, registers
 from ..trace.trees import leaves, map_leaves
-from .refusals import refuse_by_module
+from .refusals import module_reason, refuse
 
 # Takes the call's arguments by name. Returns one result's dims, a list with those of each, or None if it cannot tell.
 Rule = Callable[..., Any]
@@ -149,6 +150,8 @@ def _global_generator_restored() -> Iterator[None]:
 
 def draws_random_numbers(function: Any) -> bool:
     """Whether a SciPy function may use a generator: it then takes one, by one of these names."""
+    if not module_of(function).startswith("scipy"):
+        return False
     try:
         names = set(inspect.signature(function).parameters)
     except (TypeError, ValueError):
@@ -156,9 +159,18 @@ def draws_random_numbers(function: Any) -> bool:
     return name_of(function) == "rvs" or bool(names & {"rng", "random_state", "seed"})
 
 
+@registers(HANDLERS, "may vary")
+def may_vary(function: Any) -> bool:
+    """Whether a function that is not registered might give another result for the same plain arguments."""
+    return bool(module_reason(function)) or draws_random_numbers(function)
+
+
 @registers(HANDLERS, "function")
 def call_function(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    refuse_by_module(function)
+    if why := module_reason(function):
+        refuse(function, why)
+    if module_of(function).startswith("numpy.testing"):
+        return HANDLERS["effect"](function, arguments, keywords)
     given = Arguments(function, arguments, keywords)
     for name, place in given.places.items():
         if _STRUCTURAL.fullmatch(name):

@@ -16,21 +16,22 @@ import numpy as np
 from ..errors import TraceError
 from ..trace.calls import SPARE_GENERATORS, Expected, Opaque, call, name_of
 from ..trace.context import PACKAGE, origin
+from ..trace.library import module_of
 from ..trace.number import DEFAULT_DTYPES
-from ..trace.registry import HANDLERS, registers
+from ..trace.registry import HANDLERS, implements, registers
 from .sampling import draw
 
 _CLOCKS = ("monotonic", "perf_counter", "process_time", "thread_time", "time")
 _LEVELS = ("critical", "debug", "error", "exception", "info", "log", "warning")
 _LOGGING = {getattr(owner, name) for owner in (logging, logging.Logger, logging.LoggerAdapter) for name in _LEVELS}
 _RANDOM = np.random
+_TEXTS = (np.array2string, np.array_repr, np.array_str)  # They depend on the print options of the moment.
 # The class of what each function returns.
 RESULTS: dict[Any, type] = {
     **dict.fromkeys((print, time.sleep, warnings.warn, logging.Logger.setLevel, *_LOGGING), type(None)),
     **{getattr(time, name): float for name in _CLOCKS},
     **{getattr(time, f"{name}_ns"): int for name in _CLOCKS},
-    # Text depends on the print options of the moment.
-    **dict.fromkeys((np.array2string, np.array_repr, np.array_str, time.asctime, time.ctime, time.strftime), str),
+    **dict.fromkeys((*_TEXTS, time.asctime, time.ctime, time.strftime), str),
     **{kind: kind for kind in (*SPARE_GENERATORS, _RANDOM.SeedSequence, random.SystemRandom)},
     **{kind: kind for kind in (_RANDOM.MT19937, _RANDOM.PCG64, _RANDOM.PCG64DXSM, _RANDOM.Philox, _RANDOM.SFC64)},
     _RANDOM.default_rng: _RANDOM.Generator,
@@ -80,8 +81,7 @@ def call_effect(function: Any, arguments: Sequence[Any], keywords: Mapping[str, 
         function, arguments = function.__func__, (function.__self__, *arguments)
     if kind := _generator_class(function, arguments):
         return draw(function, kind, arguments, keywords)
-    module = str(getattr(function, "__module__", ""))
-    is_assertion = module.startswith("numpy.testing") and name_of(function).startswith("assert")
+    is_assertion = module_of(function).startswith("numpy.testing") and name_of(function).startswith("assert")
     result = type(None) if is_assertion else RESULTS.get(function)
     if result is None:
         raise TraceError(f"`{name_of(function)}` cannot be compiled. Call it outside the compiled function.")
@@ -89,3 +89,9 @@ def call_effect(function: Any, arguments: Sequence[Any], keywords: Mapping[str, 
         function = _at_users_line(function)
     expected = Expected.like(result()) if result in DEFAULT_DTYPES else Expected(result)
     return call(function, arguments, keywords, expected, has_effects=True)
+
+
+for _function in _TEXTS:
+    implements(_function, kind="called", always=True)(
+        lambda *given, _f=_function, **named: call_effect(_f, given, named)
+    )

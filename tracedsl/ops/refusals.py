@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..errors import TraceError
+from ..trace.library import module_of
 from ..trace.registry import FUNCTIONS, Op, implements
 
 _FILES = "uses files. Read or write them outside the compiled function, and pass or return the arrays."
@@ -34,38 +35,35 @@ _NAMES = {
 REASONS: dict[Any, str] = {getattr(np, name): why for why, names in _NAMES.items() for name in names.split()}
 REASONS |= {
     np.lib.Arrayterator: _ITERATORS,
+    np.polynomial.set_default_printstyle: _SETTINGS,
     np.lib.array_utils.byte_bounds: _MEMORY,
     np.lib.stride_tricks.as_strided: "depends on where elements lie in memory, which compiled code chooses. "
     "Use `sliding_window_view`, `np.broadcast_to` or slices.",
 }
 MODULES = {
-    "numpy.char": _NOT_NUMBERS,
     "numpy.ctypeslib": _MEMORY,
-    "numpy.lib.format": _FILES,
-    "numpy.lib.npyio": _FILES,
+    **{f"numpy.lib.{name}": _FILES for name in ("format", "npyio", "_datasource", "_format_impl", "_npyio_impl")},
     "numpy.lib.recfunctions": _NOT_NUMBERS,
     "numpy.ma": _MASKED,
     "numpy.matlib": _MATRICES,
-    "numpy.rec": _NOT_NUMBERS,
-    "numpy.strings": _NOT_NUMBERS,
+    **{f"numpy.{name}": _NOT_NUMBERS for name in ("char", "rec", "strings")},
+    **{f"numpy._core.{name}": _NOT_NUMBERS for name in ("defchararray", "records", "strings")},
     "scipy.datasets": _FILES,
     "scipy.io": _FILES,
 }
 
 
-def _refuse(function: Any, why: str) -> NoReturn:
+def refuse(function: Any, why: str) -> NoReturn:
     raise TraceError(f"`{getattr(function, '__name__', function)}` cannot be compiled: it {why}")
 
 
-def refuse_by_module(function: Any) -> None:
-    module = f"{getattr(function, '__module__', None) or type(function).__module__}."
-    for prefix, why in MODULES.items():
-        if module.startswith(f"{prefix}."):
-            _refuse(function, why)
+def module_reason(function: Any) -> str | None:
+    """Why nothing in the function's module can be compiled, if that is so."""
+    return next((why for prefix, why in MODULES.items() if f"{module_of(function)}.".startswith(f"{prefix}.")), None)
 
 
 def _refusal(function: Any) -> Op:
-    return Op(lambda *arguments, **keywords: _refuse(function, REASONS[function]), "refused", always=True)
+    return Op(lambda *arguments, **keywords: refuse(function, REASONS[function]), "refused", always=True)
 
 
 FUNCTIONS.update({function: _refusal(function) for function in REASONS if function not in FUNCTIONS})

@@ -79,6 +79,10 @@ def _histogram(bins: list[Any]) -> list[Dims]:
     return [tuple(count for count, _ in counts), *((edges,) for _, edges in counts)]
 
 
+rule(np.histogram)(lambda bins=10, **_: None if type(bins) is str else _histogram([bins]))
+rule(np.histogram_bin_edges)(lambda bins=10, **_: None if type(bins) is str else _histogram([bins])[1])
+
+
 @rule(np.histogram2d)
 def _histogram2d(bins: Any = 10, **_: Any) -> list[Dims] | None:
     if type(bins) in (list, tuple):
