@@ -167,7 +167,7 @@ def python_number(scalar: Array, recipe: Callable[[], Any] | None = None) -> Any
         return node.value.item()
     if (size := element(node)) is not None:
         return of_condition(at_least(size, 1)) if kind is bool else of_size(size, 2**63)
-    return Number(kind, node, 2 ** (8 * min(scalar.dtype.itemsize, 8)), recipe)
+    return Number(kind, node, 2 ** min(8 * scalar.dtype.itemsize, 63), recipe)
 
 
 def pinned(value: Any) -> Any:
@@ -221,8 +221,10 @@ def weak_cast(value: Any, dtype: np.dtype) -> Array:
             return literal(value, dtype)
     if value.kind is int and dtype.kind in "iu":
         bounds = np.iinfo(dtype)
-        for ok in [value >= bounds.min] * (bounds.min > -value.limit) + [value <= bounds.max] * (bounds.max < 2**63 - 1):
-            check(ok, lambda number: np.array(number, dtype), value)
+        if bounds.min > -value.limit:
+            check(value >= bounds.min, lambda number: np.array(number, dtype), value)
+        if bounds.max < 2**63 - 1:
+            check(value <= bounds.max, lambda number: np.array(number, dtype), value)
     through = F64 if value.kind is int and dtype.kind in "fc" else dtype
     return cast(cast(value.array(), through), dtype)
 
