@@ -1,3 +1,7 @@
-from .errors import FallbackWarning, TraceError
+"""Compiles plain NumPy functions into fused, vectorised, threaded native code."""
 
-__all__ = ["FallbackWarning", "TraceError"]
+from .errors import FallbackWarning, TraceError
+from .function import jit
+from .ops.builtins import compute
+
+__all__ = ["FallbackWarning", "TraceError", "compute", "jit"]

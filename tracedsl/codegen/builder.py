@@ -314,6 +314,12 @@ class Builder:
         self._slots.append(f"{name} = alloca {kind}, i32 {count}" + (f", align {align}" if align else ""))
         return Value(self, name, "ptr")
 
+    def cleared_slots(self, address: Value, count: int) -> None:
+        """Defines a value that is in use already as the address of `count` null pointers, now that that is known."""
+        self._slots.append(f"{address.text} = alloca [{count} x ptr]")
+        self.module.declarations["llvm.memset.p0.i64"] = "declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)"
+        self._scopes[0].lines.insert(0, f"call void @llvm.memset.p0.i64({address}, i8 0, i64 {8 * count}, i1 false)")
+
     def variable(self, element: str, initial: Operand | None = None, lanes: int = 1) -> Variable:
         variable = Variable(self.slot(type_of(element, lanes)), element, lanes)
         if initial is not None:

@@ -103,6 +103,13 @@ class Gather(Node):
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class Search(Node):
+    """Operands: a sorted one-dimensional array, and values. Where each would be inserted, after equals if `right`."""
+
+    right: bool
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class Reduce(Node):
     """Folds the axes away, in any order. `op` is a scalar op, `dot` (a sum of products) or `count` (of a mask)."""
 

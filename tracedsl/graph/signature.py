@@ -145,14 +145,19 @@ class Signature:
             for result in self.results or ()
         ]
 
-    def check_arguments(self, names: Sequence[str], arguments: Sequence[Any]) -> None:
-        """Raises TypeError for a wrong count, kind, dtype or rank, and ValueError for a wrong size."""
+    def check_kinds(self, names: Sequence[str], arguments: Sequence[Any]) -> None:
+        """Raises TypeError for a wrong count, kind, dtype or rank. It looks at no size unless one is wrong."""
         if len(arguments) != len(self.arguments):
             raise TypeError(f"the signature '{self}' declares {len(self.arguments)} arguments, not {len(arguments)}")
         names = [*names, *(f"argument {i}" for i in range(len(names), len(arguments)))]
         for name, declared, value in zip(names, self.arguments, arguments):
             if not _has_kind(value, declared):
                 raise TypeError(f"{name} is {describe(value)}, but the signature declares {_spelled_out(declared)}")
+
+    def check_arguments(self, names: Sequence[str], arguments: Sequence[Any]) -> None:
+        """As `check_kinds`, and raises ValueError for a wrong size."""
+        self.check_kinds(names, arguments)
+        names = [*names, *(f"argument {i}" for i in range(len(names), len(arguments)))]
         values = self._evaluate(arguments)
         failed = [rule for rule in self._rules if not rule.condition.holds(values)]
         if failed:

@@ -12,19 +12,12 @@ import llvmlite.binding as llvm
 from ..codegen.target import Target, host_target
 from . import system
 
-_ENGINE = llvm.create_lljit_compiler(host_target().machine())
-_MACHINES = {host_target(): host_target().machine()}
+ENGINE = llvm.create_lljit_compiler(host_target().machine())
+_MACHINE = host_target().machine()
 _library_numbers = itertools.count()
-# Guards the machines and the engine; llvmlite's own lock covers only one call at a time.
-_lock = threading.RLock()
-
-
-def _renew_lock() -> None:
-    global _lock
-    _lock = threading.RLock()
-
-
-system.in_forked_child(_renew_lock)
+# Held while tracing and compiling. llvmlite's own lock covers only one of its calls at a time.
+COMPILING = threading.RLock()
+system.in_forked_child(lambda: COMPILING._at_fork_reinit())  # type: ignore[attr-defined]
 
 
 def optimised(text: str, machine: llvm.TargetMachine, thorough: bool) -> llvm.ModuleRef:
@@ -57,13 +50,12 @@ def link(
     text: str, exports: Iterable[str], provided: Mapping[str, int] | None = None, thorough: bool = False
 ) -> llvm.ResourceTracker:
     """Loads the module. The result maps each export to its address, and unloads the code when it is dropped."""
-    with _lock:
-        machine = _MACHINES[host_target()]
-        library = llvm.JITLibraryBuilder().add_object_img(machine.emit_object(optimised(text, machine, thorough)))
+    with COMPILING:
+        library = llvm.JITLibraryBuilder().add_object_img(_MACHINE.emit_object(optimised(text, _MACHINE, thorough)))
         # LLVM's back end may call the C library of its own accord, as for `floor` on a CPU that cannot round.
         library.add_current_process()
         for name in external_symbols(text):
             library.import_symbol(name, (provided or {}).get(name) or system.address_of(name))
         for name in exports:
             library.export_symbol(name)
-        return library.link(_ENGINE, f"tracedsl{next(_library_numbers)}")
+        return library.link(ENGINE, f"tracedsl{next(_library_numbers)}")

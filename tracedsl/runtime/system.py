@@ -24,6 +24,6 @@ def usable_cpus() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_forked_child(callback: Callable[[], None]) -> None:
+def in_forked_child(callback: Callable[[], object]) -> None:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=callback)

@@ -121,7 +121,7 @@ class Array(Operand):
         if name in PROPERTIES:
             return PROPERTIES[name](self)
         if name in METHODS:
-            return functools.partial(METHODS[name], self)
+            return functools.partial(HANDLERS["method"], METHODS[name], name, self)
         if name.startswith("_") or not hasattr(self.__class__, name):
             raise AttributeError(f"'numpy.{self.__class__.__name__}' object has no attribute '{name}'")
         raise TraceError(f"`ndarray.{name}` cannot be compiled. Use it outside the compiled function.")

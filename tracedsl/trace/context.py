@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import re
 import sys
 from collections.abc import Callable, Hashable, Iterator
@@ -14,14 +13,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..errors import TraceError
+from ..errors import PACKAGE, TraceError
 from ..graph.facts import Condition, Facts, equal
 from ..graph.nodes import NO_VALUE, Bind, Block, Call, Check, Constant, Copy, Index, Input, Map, Node, SourceLine, base_of
 from ..graph.sizes import Size, SizeLike, Symbol
 from ..graph.types import BOOL, I64, ArrayType
 
 MAX_NODES = 100_000
-PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 ACTIVE: ContextVar[Trace | None] = ContextVar("tracedsl_trace", default=None)
 N = TypeVar("N", bound=Node)
 
@@ -83,6 +81,8 @@ class Trace:
         self.late_copies = 0  # Counts arrays that were given storage from inside a deeper block.
         self.has_effects = False
         self.guessed_calls = 0
+        self.mixed_types = 0  # Counts the places where numbers of two dtypes met, and became the wider one.
+        self.branched_on_floats = False  # If so, guarding on them instead may save a trace that fails.
         self.tries = 0  # How many `try` statements enclose this point.
         self.unrolled = 1  # How many times the enclosing unrolled loops repeat this point.
         self.may_reorder = False  # Whether NumPy might have given some temporary a layout other than C's.

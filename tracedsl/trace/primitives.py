@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,7 +83,7 @@ def _is_one(size: Size) -> Size:
     return neg(size - 2) - neg(size - 1)
 
 
-def broadcast_size(a: Size, b: Size) -> Size:
+def broadcast_size(a: Size, b: Size, fail: Callable[[int, int], Exception] = _cannot_broadcast) -> Size:
     trace = current()
     facts = trace.facts
     if a == 1 or b == 1:
@@ -94,7 +94,7 @@ def broadcast_size(a: Size, b: Size) -> Size:
         if facts.decide(equal(one, 1)):
             return other
     a_stretches, b_stretches = (ZERO if facts.is_static(size) else _is_one(size) for size in (a, b))
-    trace.require(equal((a - b) * (1 - a_stretches) * (1 - b_stretches), 0), _cannot_broadcast, a, b)
+    trace.require(equal((a - b) * (1 - a_stretches) * (1 - b_stretches), 0), fail, a, b)
     if a_stretches == 0 or b_stretches == 0:
         return a if a_stretches == 0 else b
     size = trace.bind(trace.size_node(a + a_stretches * (b - a)), "both", 0)
@@ -102,11 +102,11 @@ def broadcast_size(a: Size, b: Size) -> Size:
     return size
 
 
-def broadcast_shapes(*shapes: Shape) -> Shape:
+def broadcast_shapes(*shapes: Shape, fail: Callable[[int, int], Exception] = _cannot_broadcast) -> Shape:
     dims = [ONE] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(dims) - len(shape)):
-            dims[axis] = broadcast_size(dims[axis], size)
+            dims[axis] = broadcast_size(dims[axis], size, fail)
     return tuple(map(current().facts.simplify, dims))
 
 
@@ -198,6 +198,12 @@ def gather(array: Array, positions: Sequence[Array], dims: Shape) -> Array:
     operands = (array.read(), *_spread(positions, dims))
     current().may_reorder |= len(dims) > 1
     return fresh(current().share(nodes.Gather(ArrayType(array.dtype, dims), operands)))
+
+
+def search(ordered: Array, values: Array, right: bool) -> Array:
+    """`np.searchsorted`, for operands of one real dtype."""
+    operands = (ordered.read(), values.read())
+    return fresh(current().share(nodes.Search(ArrayType(I64, values.dims), operands, right)))
 
 
 def count(mask: Array) -> Size:

@@ -1,0 +1,84 @@
+"""Schedules a fold over pairs, such as a matrix product or all distances, as a tile of results in registers."""
+
+from __future__ import annotations
+
+import weakref
+
+import numpy as np
+
+from ..graph.facts import at_least
+from ..graph.sizes import Size, Symbol, ceil_divide, smaller
+from .nests import Axis, Buffer, Element, Nest, Rewriter, Store, dense_strides
+from .order import slope
+from .variants import Variant
+from .vectors import Machine, fitted, native_lanes
+
+MANY_ROWS = 48
+_PACKED_CONSTANTS: dict[tuple[object, ...], np.ndarray] = {}
+
+
+def _column_loads(nest: Nest) -> list[Element]:
+    column, inner = (axis.symbol for axis in nest.axes[-2:])
+    return [load for load in nest.loads() if {column, inner} <= load.symbols]
+
+
+def is_worth_tiling(nest: Nest, variant: Variant) -> bool:
+    """A few rows do not repay transposing the other operand. They are dot products along the fold instead."""
+    row, column = nest.axes[-3:-1]
+    if any(load.operands() for load in _column_loads(nest)):
+        return False
+    ready = all(slope(load, column.symbol) == 1 or load.buffer.home == "constant" for load in _column_loads(nest))
+    return ready or variant.ask(at_least(row.stop, 8), True)
+
+
+def tile_product(nest: Nest, machine: Machine, variant: Variant) -> tuple[list[Nest], Nest]:
+    """The nests that pack the column operands into panels, and the product with a loop over panels around its rows."""
+    *batch, row, column, inner = nest.axes
+    lanes = native_lanes(nest, machine, column.symbol)
+    wide = machine.vector_registers > 16 and variant.ask(at_least(column.stop, 4 * lanes + 1), True)
+    width = fitted(lanes * (4 if wide else 2), column)
+    vectors = -(-width // lanes)
+    copies = min((machine.vector_registers * 3 // 4) // vectors, 8 if nest.cost() <= 5 else 4, row.stop.value or 8)
+    panel, panels = Symbol("panel"), ceil_divide(column.stop, width)
+    within = Axis(column.symbol, smaller(width, column.stop - panel.size * width) if panels != 1 else column.stop)
+    shift = {column.symbol: panel.size * width + column.symbol.size}
+    packs, packed = [], {}
+    for load in _column_loads(nest):
+        is_constant = load.buffer.home == "constant"
+        if slope(load, column.symbol) != 1 or is_constant or (wide and variant.ask(at_least(row.stop, MANY_ROWS), True)):
+            axes = [*(axis for axis in batch if axis.symbol in load.symbols), Axis(panel, panels), inner]
+            shape = (*(axis.stop for axis in axes), Size.of(width))
+            buffer = Buffer(f"{load.buffer.name}_packed{len(packed)}", load.dtype, shape, dense_strides(shape))
+            target = Element(load.dtype, buffer, (*(axis.symbol.size for axis in axes), column.symbol.size))
+            source = Rewriter(shift)(load)
+            packed[source.buffer, source.offset] = target
+            if not (is_constant and len(axes) == 2 and _pack_constant(load, buffer, inner, column)):
+                packs.append(Nest([*axes, within], [Store(target, source, origin=nest.stores[0].origin)]))
+    rewrite = Rewriter(shift, lambda element: packed.get((element.buffer, element.offset), element))
+    tiled = nest.rewritten(rewrite, [*batch, Axis(panel, panels), row, within, inner])
+    tiled.vector, tiled.lanes, tiled.jammed, tiled.copies = column.symbol, width, row.symbol, copies
+    return packs, tiled
+
+
+def _pack_constant(load: Element, buffer: Buffer, inner: Axis, column: Axis) -> bool:
+    """Packs weights now, once for all variants. Returns whether the access is plain enough for that."""
+    weights, steps = load.buffer.value, [slope(load, axis.symbol) for axis in (inner, column)]
+    start = load.offset.substitute(dict.fromkeys((inner.symbol, column.symbol), Size.of(0)))
+    numbers = [size and size.value for size in (start, inner.stop, column.stop, *steps, buffer.shape[-1])]
+    if None in numbers or weights.dtype != load.dtype:
+        return False
+    first, depth, columns, down, across, width = map(int, numbers)  # type: ignore[arg-type]
+    key = (id(weights), *numbers)
+    if key not in _PACKED_CONSTANTS:
+        places = np.minimum(np.arange(-(-columns // width) * width), columns - 1).reshape(-1, 1, width) * across
+        _PACKED_CONSTANTS[key] = panels = _aligned_empty((len(places), depth, width), weights.dtype)
+        np.take(weights.ravel(), first + places + np.arange(depth)[:, None] * down, out=panels, mode="clip")
+        weakref.finalize(weights, _PACKED_CONSTANTS.pop, key, None)
+    buffer.home, buffer.value = "constant", _PACKED_CONSTANTS[key]
+    return True
+
+
+def _aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    count = int(np.prod(shape))
+    memory = np.empty(count + 64, dtype)
+    return memory[-memory.ctypes.data % 64 // dtype.itemsize :][:count].reshape(shape)

@@ -1,0 +1,71 @@
+"""Removes what a graph computes in vain: unused nodes, and variables of branches and loops that nothing reads."""
+
+from __future__ import annotations
+
+from ..graph.nodes import Bind, Block, Branch, Call, Check, Copy, Graph, Input, Loop, Node, Scatter, Update
+from ..graph.nodes import base_of, blocks_of, results_of, sizes_of, walk
+from ..graph.sizes import Symbol
+
+
+def incoming(graph: Graph) -> dict[Node, tuple[Node, ...]]:
+    """For each variable of a branch or loop, the values that it is given."""
+    found: dict[Node, tuple[Node, ...]] = {}
+    for node in walk(graph.body):
+        if isinstance(node, Branch | Loop):
+            paths = [node.operands] * isinstance(node, Loop) + [block.yields for block in node.blocks]
+            found.update(zip(node.results, zip(*paths)))
+    return found
+
+
+def drop_unused(graph: Graph) -> Graph:
+    """Rewrites the graph in place. Checks, effects, loops and writes that can be seen all stay."""
+    given = incoming(graph)
+    needs: dict[Node, list[Node]] = {}
+    binders: dict[Symbol, Node] = {symbol: node for node in graph.inputs for size in node.shape for symbol in size.symbols}
+    roots: list[Node] = list(graph.body.yields)
+
+    def visit(block: Block, parent: Node | None) -> None:
+        for node in block.nodes:
+            needs.setdefault(node, []).extend(node.operands if not isinstance(node, Loop) else node.results[:1])
+            needs[node] += [parent] if parent else []
+            if isinstance(node, Bind):
+                binders[node.symbol] = node
+            for result in results_of(node):
+                needs[result] = [node, *given.get(result, ())]
+                for symbol in (size.symbol for size in result.shape):
+                    if symbol and symbol not in binders:
+                        binders[symbol] = result
+            if isinstance(node, Update | Scatter) and isinstance(storage := base_of(node.operands[0]), Copy):
+                needs[storage].append(node)
+            # A call may raise, and a loop may never end.
+            elif isinstance(node, Update | Scatter | Check | Loop) or (isinstance(node, Call) and not _is_text(node)):
+                roots.append(node)
+            for inner in blocks_of(node):
+                visit(inner, node)
+
+    visit(graph.body, None)
+    live = set(roots)
+    for node in roots:
+        sizes = (binders.get(symbol) for size in sizes_of(node) for symbol in size.symbols)
+        for needed in (*needs.get(node, ()), *sizes):
+            if needed is not None and needed not in live:
+                live.add(needed)
+                roots.append(needed)
+
+    def prune(block: Block) -> None:
+        block.nodes = [node for node in block.nodes if node in live]
+        for node in block.nodes:
+            if isinstance(node, Branch | Loop):
+                kept = [position for position, result in enumerate(node.results) if result in live]
+                node.results = tuple(node.results[position] for position in kept)
+                node.operands = tuple(node.operands[k] for k in kept) if isinstance(node, Loop) else node.operands
+                for inner in node.blocks:
+                    inner.yields = tuple(inner.yields[position] for position in kept)
+                    prune(inner)
+
+    prune(graph.body)
+    return graph
+
+
+def _is_text(call: Call) -> bool:
+    return not call.has_effects and all(isinstance(x, Input) and x.dtype == object for x in call.results)

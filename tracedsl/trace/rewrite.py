@@ -1,0 +1,289 @@
+"""Recompiles a function with its calls and control flow routed through the hooks, which it knows as `__td__`.
+
+The body of each `if` and loop becomes a closure over the variables it assigns, so that a hook can run it once, or
+for both outcomes, and set those variables through their cells. Closure variables of the function itself become
+globals: the tracer supplies both.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import dis
+import functools
+from types import CodeType, FunctionType
+from typing import Any
+
+from ..errors import TraceError
+from .flow import Jumps, Statements, assignments, inner_blocks, liveness, own_nodes, parsed
+from .source_code import class_name, compile_definition, definition, nested_code
+
+_SEQUENCES = ("enumerate", "zip", "reversed")
+_LOUD = ("print", "warn", "debug", "info", "warning", "error")
+
+
+def _hook(name: str, at: ast.AST, *arguments: Any) -> ast.Call:
+    function = ast.Attribute(ast.Name("__td__", ast.Load()), name, ast.Load())
+    values = [x if isinstance(x, ast.expr) else ast.Constant(x) for x in arguments]
+    return ast.copy_location(ast.Call(function, values, []), at)
+
+
+def _lambda(body: ast.expr, *names: str) -> ast.Lambda:
+    return ast.copy_location(ast.Lambda(ast.arguments([], list(map(ast.arg, names)), None, [], [], None, []), body), body)
+
+
+def _can_defer(node: ast.AST) -> bool:
+    """Whether the expression means the same inside a lambda."""
+    return not any(isinstance(inner, ast.NamedExpr | ast.Yield | ast.YieldFrom) for inner in own_nodes([node]))
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, code: CodeType) -> None:
+        self.code = code
+        self.merged: set[str] = set()  # Names that a branch or loop may leave unsure or untypable.
+        self.outside: set[str] = set()  # Names declared `global`, or `nonlocal` beyond the function.
+        self.live: dict[ast.AST, set[str]] = {}
+        self.stops: dict[ast.AST, list[str]] = {}
+        self.lines: list[tuple[str, int]] = []
+        self.loud = False  # Whether this expression makes a message, for which sizes are not worth pinning.
+
+    # Functions
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.returns, node.decorator_list = None, [_hook("call", x, self.visit(x)) for x in node.decorator_list]
+        for argument in ast.walk(node.args):
+            if isinstance(argument, ast.arg):
+                argument.annotation = None
+        node.args = self.visit(node.args)
+        own = list(own_nodes(node.body))
+        declared = {name for x in own if isinstance(x, ast.Global | ast.Nonlocal) for name in x.names}
+        outer = self.outside, self.lines
+        self.outside = {name for x in own if isinstance(x, ast.Global) for name in x.names}
+        self.outside |= declared & set(self.code.co_freevars)
+        if not any(isinstance(x, ast.Yield | ast.YieldFrom) for x in own):
+            jumps = Jumps()
+            node.body = jumps.function(node)
+            self.stops |= jumps.stops
+            self.live |= liveness(node.body, jumps.stops)
+        self.lines = [(x.arg, node.lineno) for x in ast.walk(node.args) if isinstance(x, ast.arg)]
+        self.lines += assignments(node.body)
+        for statement in own_nodes(node.body):
+            self.merged |= self.live.get(statement, set()) & {name for name, _ in assignments([statement])} if statement in self.live else set()
+        # An annotation makes a name local without binding it, which the closures' `nonlocal` needs.
+        names = sorted({name for name, _ in self.lines} - declared)
+        nonlocals = [parsed(f"nonlocal {name}", node) for name in sorted(declared - self.outside)]
+        node.body = nonlocals + [parsed(f"{name}: 0", node) for name in names] + self._block(node.body)
+        self.outside, self.lines = outer
+        return node
+
+    def _block(self, block: Statements) -> Statements:
+        done: Statements = []
+        for statement in block:
+            stored = {name for name, _ in assignments([statement])} if not inner_blocks(statement) else set()
+            for name in sorted(stored & self.outside):
+                done.append(ast.copy_location(ast.Expr(_hook("refuse_write", statement, f"`{name}`")), statement))
+            if not stored & self.outside:
+                result = self.visit(statement)
+                done += result if isinstance(result, list) else [result]
+        return done or [ast.Pass()]
+
+    def _visit_compound(self, node: ast.stmt) -> Any:
+        blocks = inner_blocks(node)
+        bodies = [list(block) for block in blocks]
+        for block in blocks:
+            block.clear()
+        self.generic_visit(node)
+        for block, body in zip(blocks, bodies):
+            block += self._block(body)
+        return node
+
+    visit_With = visit_Match = _visit_compound
+
+    def visit_Global(self, node: ast.Global | ast.Nonlocal) -> Statements:
+        return []
+
+    visit_Nonlocal = visit_Global
+
+    def visit_ClassDef(self, node: ast.stmt) -> ast.AST:
+        problem = "A class or coroutine is defined inside compiled code. Define it outside."
+        return ast.copy_location(ast.Expr(_hook("refuse", node, problem)), node)
+
+    visit_AsyncFunctionDef = visit_ClassDef
+
+    # Statements
+
+    def _closure(self, role: str, parameters: str, names: list[str], body: Statements, at: ast.AST) -> ast.stmt:
+        function = parsed(f"def __td_{role}__({parameters}): pass", at)
+        function.body = [parsed(f"nonlocal {', '.join(names)}", at)] * bool(names) + body
+        return function
+
+    def _variables(self, node: ast.stmt, *arms: list[Any]) -> tuple[list[str], tuple[Any, ...]]:
+        """The assigned names, and for each its liveness and the lines that last set it before and in each arm."""
+        names = sorted({name for arm in arms for name, _ in assignments(arm)} - self.outside)
+        earlier = {name: line for name, line in sorted(self.lines, key=lambda pair: pair[1]) if line < node.lineno}
+        lines = [dict.fromkeys(names, node.lineno) | earlier | dict(assignments(arm)) for arm in arms]
+        prefix = f"_{class_name(self.code).lstrip('_')}" if class_name(self.code).strip("_") else ""
+        mangled = [prefix + name if name.startswith("__") and not name.endswith("__") else name for name in names]
+        rows = zip(names, mangled)
+        return names, tuple((cell, name in self.live[node], lines[0][name], lines[1][name]) for name, cell in rows)
+
+    def visit_If(self, node: ast.If) -> Any:
+        if node not in self.live:
+            return self._visit_compound(node)
+        names, variables = self._variables(node, node.body, node.orelse)
+        arms = [self._closure(role, "", names, self._block(arm), node) for role, arm in (("then", node.body), ("else", node.orelse))]
+        call = _hook("branch", node.test, self._test(node.test), *(ast.Name(arm.name, ast.Load()) for arm in arms), variables)  # type: ignore[attr-defined]
+        return [*arms, ast.copy_location(ast.Expr(call), node)]
+
+    def visit_For(self, node: ast.For) -> Any:
+        if node not in self.live:
+            return self._visit_compound(node)
+        names, variables = self._variables(node, [], [node.target, *node.body])
+        take = ast.copy_location(ast.Assign([node.target], ast.Name("__td_item__", ast.Load())), node.target)
+        body = self._closure("body", "__td_item__", names, self._block([take, *node.body]), node)
+        arguments = (self._iterable(node.iter), ast.Name("__td_body__", ast.Load()), variables, tuple(self.stops[node]))
+        return [body, ast.copy_location(ast.Expr(_hook("for_loop", node.iter, *arguments)), node)]
+
+    def visit_While(self, node: ast.While) -> Any:
+        if node not in self.live:
+            return self._visit_compound(node)
+        names, variables = self._variables(node, [], [node.test, *node.body])
+        test = self._closure("test", "", names, [ast.copy_location(ast.Return(self._test(node.test)), node.test)], node)
+        body = self._closure("body", "", names, self._block(node.body), node)
+        closures = (ast.Name(f"__td_{role}__", ast.Load()) for role in ("test", "body"))
+        call = _hook("while_loop", node.test, *closures, variables, tuple(self.stops[node]))
+        return [test, body, ast.copy_location(ast.Expr(call), node)]
+
+    def _iterable(self, node: ast.expr) -> ast.expr:
+        """In a `for` header these cannot be reused, so they may become sequences with a symbolic length."""
+        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in _SEQUENCES):
+            return self.visit(node)
+        function = _hook("sequence", node, self.visit(node.func))
+        keywords = [self.visit(keyword) for keyword in node.keywords]
+        return ast.copy_location(ast.Call(function, list(map(self._iterable, node.args)), keywords), node)
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        self._visit_compound(node)
+        node.body = [ast.copy_location(ast.With([ast.withitem(_hook("trying", node))], node.body), node)]
+        for handler in node.handlers:
+            handler.body.insert(0, ast.copy_location(ast.Expr(_hook("caught", handler)), handler))
+        return node
+
+    visit_TryStar = visit_Try  # type: ignore[assignment]
+
+    def visit_Assert(self, node: ast.Assert) -> Any:
+        failure = parsed("raise AssertionError()", node)
+        failure.exc.args = [node.msg] * bool(node.msg)
+        test = ast.copy_location(ast.UnaryOp(ast.Not(), node.test), node)
+        check = ast.copy_location(ast.If(test, [failure], []), node)
+        self.live[check] = set()
+        return self.visit(check) if __debug__ else []
+
+    def visit_Raise(self, node: ast.AST) -> ast.AST:
+        outer, self.loud = self.loud, True
+        self.generic_visit(node)
+        self.loud = outer
+        return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
+        return self.visit(ast.copy_location(ast.Assign([node.target], node.value), node)) if node.value else []
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        name = getattr(node.target, "id", None)
+        return [self.visit(parsed(f"{name} = {name}", node))] * (name in self.merged) + [self.generic_visit(node)] if name else self.generic_visit(node)
+
+    # Expressions
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return _hook("read", node, node) if node.id in self.merged and isinstance(node.ctx, ast.Load) else node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        name = getattr(node.func, "id", getattr(node.func, "attr", None))
+        if isinstance(node.func, ast.Name) and name == "super" and not node.args and self.code.co_argcount:
+            node.args = [ast.Name("__class__", ast.Load()), ast.Name(self.code.co_varnames[0], ast.Load())]
+        self.visit_Raise(node) if name in _LOUD else self.generic_visit(node)
+        node.func = _hook("call", node, node.func)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        node.value = _hook("indexed", node, node.value, not isinstance(node.ctx, ast.Load))
+        return node
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
+        fields = [x for x in node.values if isinstance(x, ast.FormattedValue)]
+        for field in fields:
+            fields += [x for x in getattr(field.format_spec, "values", []) if isinstance(x, ast.FormattedValue)]
+        values, names = [self.visit(field.value) for field in fields], [f"_{k}" for k in range(len(fields))]
+        for field, name in zip(fields, names):
+            field.value = ast.Name(name, ast.Load())
+        return _hook("text", node, _lambda(node, *names), self.loud, *values)
+
+    def _test(self, node: ast.expr) -> ast.expr:
+        """The expression's truth, for which the operands of `and` and `or` need have no common type."""
+        if isinstance(node, ast.BoolOp) and _can_defer(node):
+            return self._short_circuit(node, list(map(self._test, node.values)))
+        return _hook("truth", node, self.visit(node))
+
+    def _short_circuit(self, node: ast.BoolOp, values: list[ast.expr]) -> ast.expr:
+        name = "both" if isinstance(node.op, ast.And) else "either"
+        return functools.reduce(lambda later, value: _hook(name, node, value, _lambda(later)), reversed(values))
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        return self._short_circuit(node, list(map(self.visit, node.values))) if _can_defer(node) else self.generic_visit(node)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        return _hook("negate", node, self._test(node.operand)) if isinstance(node.op, ast.Not) else self.generic_visit(node)
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        if not (_can_defer(node.body) and _can_defer(node.orelse)):
+            return self.generic_visit(node)
+        return _hook("choose", node, self._test(node.test), _lambda(self.visit(node.body)), _lambda(self.visit(node.orelse)))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        if len(node.ops) > 1 and _can_defer(node):
+            left, middle = (ast.Name(name, ast.Load()) for name in ("__td_left__", "__td_middle__"))
+            pair = [ast.Compare(left, node.ops[:1], [middle]), ast.Compare(middle, node.ops[1:], node.comparators[1:])]
+            both = ast.copy_location(ast.BoolOp(ast.And(), [ast.copy_location(x, node) for x in pair]), node)
+            function = _lambda(self.visit(both), left.id, middle.id)
+            return ast.copy_location(ast.Call(function, [self.visit(node.left), self.visit(node.comparators[0])], []), node)
+        self.generic_visit(node)
+        if len(node.ops) == 1 and isinstance(node.ops[0], ast.Is | ast.IsNot):
+            return _hook("identical", node, node.left, node.comparators[0], isinstance(node.ops[0], ast.Is))
+        return node
+
+
+_REWRITTEN: dict[tuple[CodeType, str], CodeType | None] = {}
+
+
+def rewritten(function: FunctionType) -> CodeType | None:
+    """The function's code with hooks, or None if it has no source."""
+    code = function.__code__
+    key = code, code.co_filename
+    if _REWRITTEN.get(key) is None:
+        if len(_REWRITTEN) > 1000:
+            _REWRITTEN.clear()
+        tree = copy.deepcopy(definition(function))
+        if tree is None:
+            return None
+        tree.args.defaults, tree.args.kw_defaults = [], [None] * len(tree.args.kwonlyargs)
+        if isinstance(tree, ast.FunctionDef):
+            tree.decorator_list, tree.type_params = [], []  # type: ignore[attr-defined]
+        hooked = ast.fix_missing_locations(_Rewriter(code).visit(tree))
+        _REWRITTEN[key] = compile_definition(hooked, code, (), []).replace(co_qualname=code.co_qualname)
+    return _REWRITTEN[key]
+
+
+def check_traceable_as_is(code: CodeType) -> None:
+    """Without source there are no hooks, so refuse the instructions whose meaning depends on them."""
+    for inner in nested_code(code):
+        items = list(dis.get_instructions(inner))
+        for before, item, after in zip(items, items[1:], items[2:]):
+            writes = item.opname in ("STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_BUILD_CLASS")
+            writes |= item.opname in ("STORE_DEREF", "DELETE_DEREF") and item.argval in code.co_freevars
+            catches = item.opname == "PUSH_EXC_INFO" and after.opname != "WITH_EXCEPT_START"
+            if writes or catches or (item.opname == "IS_OP" and (before.opname, before.argval) != ("LOAD_CONST", None)):
+                raise TraceError(
+                    f"The source of `{code.co_name}` is not available, and without it `try`, `is`, `class` and writes to "
+                    "globals cannot be compiled. Define the function in a file or a notebook cell."
+                )
