@@ -74,8 +74,10 @@ def test_a_known_pitfall_gives_numpys_answer(name):
             if isinstance(expected, type) or isinstance(found, type):
                 assert found is expected
             else:
-                assert_same(found, expected, **({"exact": True} if name in pitfalls.EXACT else {"rtol": 1e-6}))
-            assert_same(written, wanted, exact=True)
+                assert_same(found, expected, rtol=0 if name in pitfalls.EXACT else 1e-6)
+                if name in pitfalls.EXACT:
+                    assert [x.tobytes() for x in leaves(found)] == [x.tobytes() for x in leaves(expected)]
+            assert_same(written, wanted)
 
     if name in FALLING_BACK:
         with pytest.warns(td.FallbackWarning):

@@ -26,7 +26,9 @@ class FallbackWarning(UserWarning):
 
 def without_our_frames(error: BaseException, place: tuple[str, int, str] | None = None) -> BaseException:
     """The error, with a traceback of the user's frames alone. It starts at `place`: a file, line and function."""
-    frames = [pair for pair in _entries(error.__traceback__) if not pair.tb_frame.f_code.co_filename.startswith(PACKAGE)]
+    frames = [
+        pair for pair in _entries(error.__traceback__) if not pair.tb_frame.f_code.co_filename.startswith(PACKAGE)
+    ]
     trace = None
     for entry in reversed([_frame_at(*place), *frames] if place else frames):
         trace = TracebackType(trace, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)

@@ -125,7 +125,9 @@ class Function(functools.partial[R], Jitted, Generic[P, R]):
         """Returns the result, or the exception to raise, so that the traceback has no frame of ours."""
         try:
             if self._parameters.code is not self._parameters.model.__code__:  # As by `%autoreload`.
-                arguments, keywords = self._parameters.spread(arguments) if not self._parameters.are_positional else (arguments, keywords)  # type: ignore[assignment]
+                arguments, keywords = (
+                    self._parameters.spread(arguments) if not self._parameters.are_positional else (arguments, keywords)
+                )  # type: ignore[assignment]
                 self._start_over()
                 return self(*arguments, **keywords)
             if keywords or len(arguments) != len(self._parameters.names):
@@ -158,7 +160,9 @@ class Function(functools.partial[R], Jitted, Generic[P, R]):
         skipped = self._parameters.names[:1] == ["self"]
         return self._parameters.names[skipped:], arguments[skipped:]
 
-    def _find(self, arguments: Sequence[Any], hints: dict[Hashable, Any]) -> tuple[Traced, list[Any], dict[Symbol, int]]:
+    def _find(
+        self, arguments: Sequence[Any], hints: dict[Hashable, Any]
+    ) -> tuple[Traced, list[Any], dict[Symbol, int]]:
         if self.signature:
             self.signature.check_arguments(*self._declared(arguments))
         reason = "it was the first call"
@@ -210,7 +214,10 @@ class Function(functools.partial[R], Jitted, Generic[P, R]):
                     return entry(*arguments, **keywords)
                 except Surprise as surprise:
                     hints = recording.hints | {surprise.key: surprise.hint}
-                return self._call(self._parameters.values(arguments, keywords) if self._parameters.are_positional else arguments, hints)
+                return self._call(
+                    self._parameters.values(arguments, keywords) if self._parameters.are_positional else arguments,
+                    hints,
+                )
             except Exception as error:
                 return without_our_frames(error)
 
@@ -224,7 +231,9 @@ def _check_writes(sources: list[Source], values: list[Any]) -> None:
             raise Unusual("")  # NumPy raises its own error if the write is reached.
         for other, array in arrays if source.written else ():
             if may_overlap(written, None if other is source else array):
-                raise Unusual(f"`{source.label}` is written and may overlap {'itself' if other is source else f'`{other.label}`'}")
+                raise Unusual(
+                    f"`{source.label}` is written and may overlap {'itself' if other is source else f'`{other.label}`'}"
+                )
 
 
 @overload

@@ -26,7 +26,9 @@ class Parameters:
         self.are_positional = all(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in self._kinds.values())
         self._namespace = {"_td_function": model, "_td_absent": _ABSENT}
         count, defaults = self.code.co_argcount, len(model.__defaults__ or ())
-        lookups = {name: f"__defaults__[{k - count}]" for k, name in enumerate(self.names[:count]) if count - k <= defaults}
+        lookups = {
+            name: f"__defaults__[{k - count}]" for k, name in enumerate(self.names[:count]) if count - k <= defaults
+        }
         lookups |= {name: f"__kwdefaults__[{name!r}]" for name in model.__kwdefaults__ or ()}
         values = (f"_td_function.{lookups[x]} if {x} is _td_absent else {x}" if x in lookups else x for x in self.names)
         exec(f"def arrange{inspect.signature(_bare(model))}: return _td_target({', '.join(values)})", self._namespace)

@@ -43,12 +43,18 @@ def layouts(recording: Recording, values: Sequence[Any]) -> dict[Input, int]:
 
 
 def compile_variant(
-    recording: Recording, values: Sequence[Any], sizes: Mapping[Symbol, int], target: Target, may_specialise: bool = True
+    recording: Recording,
+    values: Sequence[Any],
+    sizes: Mapping[Symbol, int],
+    target: Target,
+    may_specialise: bool = True,
 ) -> Compiled:
     """`values` and `sizes` are those of the recording's sources and symbols on the call that asks for the variant."""
     graph = drop_unused(recording.graph.copy())
     given = layouts(recording, values)
-    variant = Variant({new: given[old] for old, new in zip(recording.graph.inputs, graph.inputs) if old in given}, sizes)
+    variant = Variant(
+        {new: given[old] for old, new in zip(recording.graph.inputs, graph.inputs) if old in given}, sizes
+    )
     if may_specialise:
         variant.fix_short_axes(graph)
     program = stage(graph, variant, [node in recording.read_only for node in recording.graph.body.yields])
@@ -65,7 +71,12 @@ def _row(source: Source, given: Mapping[Input, int]) -> abi.SourceRow:
     row.expected = source.expected.position if source.test == "same" else id(source.expected)
     if source.test == "array" and source.node:
         dtype, row.rank = source.expected
-        row.expected, row.itemsize, row.layout, row.written = id(dtype), dtype.itemsize, given[source.node], source.written
+        row.expected, row.itemsize, row.layout, row.written = (
+            id(dtype),
+            dtype.itemsize,
+            given[source.node],
+            source.written,
+        )
     return row
 
 
@@ -75,8 +86,13 @@ def _interface(recording: Recording, given: Mapping[Input, int], variant: Varian
     return Interface(
         parameters=sum(source.step == "argument" for source in sources),
         rows=(abi.SourceRow * len(sources))(*(_row(source, given) for source in sources)),
-        symbols=[(x.position, axis if x.test == "array" else None, s) for x in sources for axis, s in enumerate(x.symbols)],
-        inputs=[(owners[node].position, owners[node].expected if owners[node].test == "type" else object) for node in recording.graph.inputs],
+        symbols=[
+            (x.position, axis if x.test == "array" else None, s) for x in sources for axis, s in enumerate(x.symbols)
+        ],
+        inputs=[
+            (owners[node].position, owners[node].expected if owners[node].test == "type" else object)
+            for node in recording.graph.inputs
+        ],
         guards=[*recording.guards, *variant.guards],
         rebuild=recording.rebuild,
         threads=THREADS,

@@ -57,10 +57,14 @@ class Strip:
         """The lanes at `address`, `step` elements apart. With `fixed`, the memory is constant in that value's scope."""
         address, owners, length, mask = self._span(element, address, step)
         if mask is None:
-            value = read(self.builder, element, length, f"load {type_of(element, length)}, {address}, align 1", fixed, address)
+            value = read(
+                self.builder, element, length, f"load {type_of(element, length)}, {address}, align 1", fixed, address
+            )
         else:
             value = self._masked("load", element, length, address, mask, fixed)
-        return self.builder.shuffle(value, value, [owners.index(lane) for lane in range(self.lanes)]) if owners else value
+        return (
+            self.builder.shuffle(value, value, [owners.index(lane) for lane in range(self.lanes)]) if owners else value
+        )
 
     def gather(self, element: str, addresses: Value, fixed: Value | None) -> Value:
         return self._masked("gather", element, self.lanes, addresses, self.mask(), fixed)
@@ -83,7 +87,10 @@ class Strip:
 
     def scatter(self, value: Value, address: Value, mask: Value | None = None) -> None:
         """A masked store at one address, or at one for each lane."""
-        how, align = "store" if address.lanes == 1 else "scatter", self.builder.constant("i32", BITS[value.element] // 8)
+        how, align = (
+            "store" if address.lanes == 1 else "scatter",
+            self.builder.constant("i32", BITS[value.element] // 8),
+        )
         name = f"llvm.masked.{how}.{mangled(value.element, value.lanes)}.{mangled('ptr', address.lanes)}"
         self.builder.call(name, "void", value, address, align, mask or self.mask())
 

@@ -242,7 +242,9 @@ class Builder:
             return self.constant(element, value.constant, lanes)
         kind = type_of(element, lanes)
         first = self.pure(element, lanes, f"insertelement {kind} poison, {value}, i32 0", value)
-        return self.pure(element, lanes, f"shufflevector {first}, {kind} poison, <{lanes} x i32> zeroinitializer", first)
+        return self.pure(
+            element, lanes, f"shufflevector {first}, {kind} poison, <{lanes} x i32> zeroinitializer", first
+        )
 
     def alike(self, *operands: Operand, lanes: int = 1) -> list[Value]:
         """The operands as values of one type."""

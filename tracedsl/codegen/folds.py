@@ -57,7 +57,9 @@ class Accumulator:
                 after = builder.intrinsic("fmuladd", *map(point.value, value.arguments), before)
             else:
                 term = point.value(value)
-                after = self._combined(before, builder.convert("zext", term, before.element) if value.dtype == BOOL else term)
+                after = self._combined(
+                    before, builder.convert("zext", term, before.element) if value.dtype == BOOL else term
+                )
             after = builder.select(in_range, after, before) if in_range else after
         self.running.set(after)
         return after

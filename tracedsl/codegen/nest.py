@@ -83,7 +83,9 @@ class _NestEmitter:
         if is_even or builder.target.has_masks:
             # One masked loop compiles in half the time of a loop and a tail, and runs as fast.
             with builder.count(start, stop, lanes) as index:
-                return inner(index, Strip(builder, lanes, None if is_even else builder.intrinsic("smin", stop - index, lanes)))
+                return inner(
+                    index, Strip(builder, lanes, None if is_even else builder.intrinsic("smin", stop - index, lanes))
+                )
         rest = start + (builder.intrinsic("smax", stop - start, 0) & -lanes)
         with builder.count(start, rest, lanes) as index:
             inner(index, Strip(builder, lanes))
@@ -140,7 +142,9 @@ class _NestEmitter:
         assert self.cursor and store.mask
         builder, strip, target, kind = self.builder, point.strip, store.target, stored_as(store.target.dtype)
         value, cursor = point.value(store.value), self.cursor.get()
-        value = builder.coerce(builder.convert("zext", value, kind) if target.dtype == BOOL else value, kind, strip.lanes)
+        value = builder.coerce(
+            builder.convert("zext", value, kind) if target.dtype == BOOL else value, kind, strip.lanes
+        )
         mask = builder.coerce(point.value(store.mask), "i1", strip.lanes)
         mask = mask if strip.active is None else mask & strip.mask()
         address = builder.offset(point.address(target), kind, cursor * len(self.nest.stores))

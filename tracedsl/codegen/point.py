@@ -18,7 +18,9 @@ from .frame import Frame, emit_size, size_terms, stored_as
 from .scalar import emit_op
 
 # On single f64 numbers these are C's, as they are in Python, so that `int(math.log10(1000))` comes out the same.
-_C_FUNCTIONS = {name: name.replace("arc", "a") for name in ("arcsin", "arccos", "arctan", "arctan2", "sin", "cos", "tan")}
+_C_FUNCTIONS = {
+    name: name.replace("arc", "a") for name in ("arcsin", "arccos", "arctan", "arctan2", "sin", "cos", "tan")
+}
 _C_FUNCTIONS |= {name: name for name in ("exp", "log", "log2", "log10", "tanh")} | {"power": "pow"}
 
 
@@ -111,7 +113,9 @@ class Point:
             return gather()
         result = builder.variable(kind, None, self.strip.lanes)
         address = self.address(element)
-        builder.either(adjacent, lambda: result.set(self.strip.load(kind, address, 1, None)), lambda: result.set(gather()))
+        builder.either(
+            adjacent, lambda: result.set(self.strip.load(kind, address, 1, None)), lambda: result.set(gather())
+        )
         return result.get()
 
     def _lanes_are_adjacent(self, element: Element, step: Size | None) -> Value | None:
@@ -123,7 +127,9 @@ class Point:
             return self.size(step).equals(1) if is_open else None
         terms = [term for term in dict.fromkeys(offset.walk()) if vector in term.symbols]
         sizes = [offset, *(operand for term in terms for operand in term.operands)]
-        if any(vector in x.symbols for x in element.operands()) or not all(_is_piecewise_affine(x, vector) for x in sizes):
+        if any(vector in x.symbols for x in element.operands()) or not all(
+            _is_piecewise_affine(x, vector) for x in sizes
+        ):
             return None
         shift = {vector: vector.size + (self.strip.lanes - 1)}
         tests = [self.size(offset.substitute(shift) - offset).equals(self.strip.lanes - 1)]
@@ -134,7 +140,9 @@ class Point:
 
     def store(self, element: Element, value: Value) -> None:
         builder, kind, buffer = self.builder, stored_as(element.dtype), element.buffer
-        stale = [key for key in self._elements if key[0].overlaps(buffer) and (key[1] - element.offset).value in (None, 0)]
+        stale = [
+            key for key in self._elements if key[0].overlaps(buffer) and (key[1] - element.offset).value in (None, 0)
+        ]
         for key in stale if buffer.home != "register" else ():
             del self._elements[key]
         self._elements[buffer, element.offset] = value
@@ -146,7 +154,9 @@ class Point:
         value, step = builder.coerce(value, kind, self.strip.lanes), slope(element, self.vector)
         if step is not None and step.value is not None and self.strip.is_spanned(kind, step.value):
             return self.strip.store(value, self.address(element), step.value)
-        return self.strip.scatter(value, builder.coerce(self.address(element, self._all_lanes), "ptr", self.strip.lanes))
+        return self.strip.scatter(
+            value, builder.coerce(self.address(element, self._all_lanes), "ptr", self.strip.lanes)
+        )
 
     def _search(self, lookup: Lookup, needle: Value) -> Value:
         """A binary search without branches, in which all lanes take the same steps."""
@@ -162,16 +172,26 @@ class Point:
             length, low = remaining.get(), found.get()
             builder.jump_if(length.equals(0), done)
             step = (length + 1) >> 1
-            address = builder.offset(builder.offset(start, kind, (step - 1) * stride), kind, low if stride.constant == 1 else low * stride)
-            probe = builder.load(kind, address) if needle.lanes == 1 else Strip(builder, needle.lanes).gather(kind, address, None)
+            address = builder.offset(
+                builder.offset(start, kind, (step - 1) * stride), kind, low if stride.constant == 1 else low * stride
+            )
+            probe = (
+                builder.load(kind, address)
+                if needle.lanes == 1
+                else Strip(builder, needle.lanes).gather(kind, address, None)
+            )
             probe = probe.differs(0) if dtype == BOOL else probe
-            found.set(builder.select(~precedes(needle, probe) if lookup.right else precedes(probe, needle), low + step, low))
+            found.set(
+                builder.select(~precedes(needle, probe) if lookup.right else precedes(probe, needle), low + step, low)
+            )
             remaining.set(length >> 1)
         return found.get()
 
 
 def _is_piecewise_affine(size: Size, symbol: Symbol) -> bool:
     """Whether no term multiplies two things that grow with the symbol, and none divides by one."""
-    growing = (sum(symbol in a.symbols and (isinstance(a, Symbol) or a.kind == "pos") for a in term) for term in size.terms)
+    growing = (
+        sum(symbol in a.symbols and (isinstance(a, Symbol) or a.kind == "pos") for a in term) for term in size.terms
+    )
     divisors = (atom.operands[1] for atom in size.atoms if isinstance(atom, Term) and atom.kind == "//")
     return max(growing, default=0) <= 1 and all(symbol not in divisor.symbols for divisor in divisors)

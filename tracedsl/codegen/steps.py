@@ -11,8 +11,25 @@ from ..errors import returning_errors
 from ..graph.nodes import AXES
 from ..graph.sizes import ONE, ZERO, Size, Symbol, product
 from ..graph.types import OBJECT
-from ..lower.nests import Allocate, Buffer, Choose, Define, Element, Invoke, Kernel, Move, Nest, Passed, Reference
-from ..lower.nests import Release, Repeat, Step, all_steps, dense_strides, elements_of
+from ..lower.nests import (
+    Allocate,
+    Buffer,
+    Choose,
+    Define,
+    Element,
+    Invoke,
+    Kernel,
+    Move,
+    Nest,
+    Passed,
+    Reference,
+    Release,
+    Repeat,
+    Step,
+    all_steps,
+    dense_strides,
+    elements_of,
+)
 from . import abi
 from .abi import array_of, field
 from .builder import Builder, Value
@@ -109,7 +126,9 @@ class StepEmitter:
 
     def _view(self, view: Reference, base: Value) -> Value:
         buffer, origin = view.buffer, dict.fromkeys(AXES[: len(view.shape)], ZERO)
-        offset = sum((size * stride for size, stride in zip(view.index or (), buffer.strides)), ZERO) * buffer.dtype.itemsize
+        offset = (
+            sum((size * stride for size, stride in zip(view.index or (), buffer.strides)), ZERO) * buffer.dtype.itemsize
+        )
         start = offset.substitute(origin)
         strides = [offset.substitute(origin | {axis: ONE}) - start for axis in origin]
         data = self.builder.offset(self.frame.address(buffer), "i8", self.frame.size(start))
@@ -139,7 +158,12 @@ class StepEmitter:
                 self._keep_constants(step.nests)
                 name, captured = emit_kernel(frame, step)
                 tiles = frame.size(product(tile.stop for tile in step.tiles))
-                arguments = (Value(builder, f"@{name}", "ptr"), array_of(builder, captured), tiles, frame.magnitude(step.work))
+                arguments = (
+                    Value(builder, f"@{name}", "ptr"),
+                    array_of(builder, captured),
+                    tiles,
+                    frame.magnitude(step.work),
+                )
                 self.checked(builder.call("td_run", "i64", *arguments))
             case Define(symbol, value):
                 frame.symbols[symbol] = Point(frame).value(value)
@@ -214,7 +238,9 @@ class StepEmitter:
     def _repeat(self, step: Repeat) -> None:
         builder, frame, (body,) = self.builder, self.frame, step.blocks
         trips = builder.constant("i64", 2**62) if step.trips is None else frame.size(step.trips)
-        weight = 1 + sum(100 if isinstance(x, Kernel) or (isinstance(x, Invoke) and not x.unless) else 0 for x in all_steps(body))
+        weight = 1 + sum(
+            100 if isinstance(x, Kernel) or (isinstance(x, Invoke) and not x.unless) else 0 for x in all_steps(body)
+        )
         length, done = max(_CHUNK // weight, 1), builder.fresh("done")
 
         def chunk(start: Value, stop: Value) -> None:

@@ -15,7 +15,11 @@ from ..trace.tracer import Recording
 class Stages:
     def __init__(self, function: Any, recording: Recording, compiled: Compiled) -> None:
         self.function, self.recording, self.compiled = function, recording, compiled
-        self.graph, self.loops, self.llvm = format_graph(compiled.graph), format_program(compiled.program), compiled.llvm
+        self.graph, self.loops, self.llvm = (
+            format_graph(compiled.graph),
+            format_program(compiled.program),
+            compiled.llvm,
+        )
 
     @property
     def assembly(self) -> str:

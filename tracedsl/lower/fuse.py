@@ -8,8 +8,22 @@ import collections
 import itertools
 from collections.abc import Callable, Iterator
 
-from .nests import LOOPS, Allocate, Choose, Define, Element, Indirect, Invoke, Nest, Program, Repeat, Step
-from .nests import all_steps, buffers_of, passed_buffers
+from .nests import (
+    LOOPS,
+    Allocate,
+    Choose,
+    Define,
+    Element,
+    Indirect,
+    Invoke,
+    Nest,
+    Program,
+    Repeat,
+    Step,
+    all_steps,
+    buffers_of,
+    passed_buffers,
+)
 
 _LARGEST = 400  # The most expressions in a merged nest, which keeps compile time linear.
 _FURTHEST = 12  # How many nests a later one may move past to find a partner.
@@ -39,7 +53,9 @@ def _depends(earlier: Step, later: Step) -> bool:
 
 
 def _apart(a: Element, b: Element) -> bool:
-    return a.part != b.part or any((x - y).value not in (None, 0) and x.symbols.isdisjoint(LOOPS) for x, y in zip(a.index, b.index))
+    return a.part != b.part or any(
+        (x - y).value not in (None, 0) and x.symbols.isdisjoint(LOOPS) for x, y in zip(a.index, b.index)
+    )
 
 
 def _can_merge(earlier: Nest, later: Nest) -> bool:

@@ -22,13 +22,20 @@ def _plan(steps: list[Step], planned: set[Buffer], in_loop: bool, kept: set[Buff
         for buffer in own:
             if buffer not in planned and buffer.home in ("heap", "object", "scratch", "stack"):
                 count = _constant_bytes(buffer)
-                if buffer.home == "heap" and count is not None and count <= _STACK_BYTES and not isinstance(step, Allocate):
+                if (
+                    buffer.home == "heap"
+                    and count is not None
+                    and count <= _STACK_BYTES
+                    and not isinstance(step, Allocate)
+                ):
                     buffer.home = "stack"
                 planned.add(buffer)
                 done.append(Allocate(buffer))
         if isinstance(step, Choose | Repeat):
             outer = kept | {buffer for buffer in touched[place] if buffer in planned or buffer.home == "given"}
-            step.blocks = tuple(_plan(inner, planned, in_loop or isinstance(step, Repeat), outer) for inner in step.blocks)
+            step.blocks = tuple(
+                _plan(inner, planned, in_loop or isinstance(step, Repeat), outer) for inner in step.blocks
+            )
         if not isinstance(step, Allocate):
             done.append(step)
         ended = [buffer for buffer in touched[place] if last[buffer] == place and buffer not in kept and not in_loop]

@@ -259,7 +259,9 @@ class Nest:
 
     def cost(self) -> int:
         """Roughly the instructions in one trip."""
-        ops = sum(SCALAR_OPS[x.op].cost if isinstance(x, Apply) else 60 * isinstance(x, Lookup) for x in self.expressions())
+        ops = sum(
+            SCALAR_OPS[x.op].cost if isinstance(x, Apply) else 60 * isinstance(x, Lookup) for x in self.expressions()
+        )
         return ops + len({(x.buffer, x.offset) for x in self.accesses() if x.buffer.home != "register" and x.symbols})
 
     def trips(self) -> Size:
@@ -366,7 +368,9 @@ def all_steps(steps: list[Step]) -> Iterator[Step]:
 
 
 def passed_buffers(*values: Passed | Expression | None) -> list[Buffer]:
-    roots = [x for value in values for x in (value if isinstance(value, tuple) else [value]) if isinstance(x, Expression)]
+    roots = [
+        x for value in values for x in (value if isinstance(value, tuple) else [value]) if isinstance(x, Expression)
+    ]
     referred = [value.buffer for value in values if isinstance(value, Reference)]
     return referred + [x.buffer for x in walk(*roots) if isinstance(x, Element)]
 

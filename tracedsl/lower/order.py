@@ -37,7 +37,13 @@ def distance(element: Element, symbol: Symbol) -> int:
     if step is None and any(symbol in x.symbols for x in element.operands()):
         return 2**50
     here = _TYPICAL // 3
-    return abs(typical(element.offset.substitute({symbol: Size.of(here + 1)}) - element.offset.substitute({symbol: Size.of(here)}) if step is None else step))
+    return abs(
+        typical(
+            element.offset.substitute({symbol: Size.of(here + 1)}) - element.offset.substitute({symbol: Size.of(here)})
+            if step is None
+            else step
+        )
+    )
 
 
 def memory_order(symbols: list[Symbol], elements: list[Element]) -> list[Symbol]:

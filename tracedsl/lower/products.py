@@ -45,7 +45,11 @@ def tile_product(nest: Nest, machine: Machine, variant: Variant) -> tuple[list[N
     packs, packed = [], {}
     for load in _column_loads(nest):
         is_constant = load.buffer.home == "constant"
-        if slope(load, column.symbol) != 1 or is_constant or (wide and variant.ask(at_least(row.stop, MANY_ROWS), True)):
+        if (
+            slope(load, column.symbol) != 1
+            or is_constant
+            or (wide and variant.ask(at_least(row.stop, MANY_ROWS), True))
+        ):
             axes = [*(axis for axis in batch if axis.symbol in load.symbols), Axis(panel, panels), inner]
             shape = (*(axis.stop for axis in axes), Size.of(width))
             buffer = Buffer(f"{load.buffer.name}_packed{len(packed)}", load.dtype, shape, dense_strides(shape))

@@ -11,8 +11,23 @@ from ..graph.facts import at_least
 from ..graph.sizes import ONE, ZERO, Size, Symbol, ceil_divide, larger, product, smaller
 from ..graph.types import I64
 from .fuse import group, is_product, shared_depth, users_of
-from .nests import LOOPS, Axis, Buffer, Choose, Define, Element, Kernel, Nest, Program, Repeat, Rewriter, Step, Store
-from .nests import dense_strides, position
+from .nests import (
+    LOOPS,
+    Axis,
+    Buffer,
+    Choose,
+    Define,
+    Element,
+    Kernel,
+    Nest,
+    Program,
+    Repeat,
+    Rewriter,
+    Step,
+    Store,
+    dense_strides,
+    position,
+)
 from .order import distance, join_loops, typical
 from .products import MANY_ROWS, is_worth_tiling, tile_product
 from .variants import Variant
@@ -77,7 +92,10 @@ class Scheduler:
         total = ZERO
         for nest in nests:
             lanes = native_lanes(nest, self.machine, nest.vector) if nest.vector else 1
-            trips = product(Size.of(nest.lanes) if axis.stop.symbols & {x.symbol for x in nest.axes} else axis.stop for axis in nest.axes)
+            trips = product(
+                Size.of(nest.lanes) if axis.stop.symbols & {x.symbol for x in nest.axes} else axis.stop
+                for axis in nest.axes
+            )
             total += trips * max(1, (8 if nest.jammed else 8 * nest.cost()) // lanes)
         return total
 
@@ -117,7 +135,9 @@ class Scheduler:
     def _tiles(self, nest: Nest) -> None:
         blocks: dict[Symbol, Size] = {}
         outputs = [axis for axis in nest.outputs if not any(x.symbol in axis.stop.symbols for x in nest.axes)]
-        inside = product(Size.of(nest.lanes) if axis in nest.outputs else axis.stop for axis in nest.axes if axis not in outputs)
+        inside = product(
+            Size.of(nest.lanes) if axis in nest.outputs else axis.stop for axis in nest.axes if axis not in outputs
+        )
         for depth, axis in enumerate(reversed(outputs)):
             multiple = nest.lanes if axis.symbol is nest.vector else 1
             blocks[axis.symbol] = _block(inside, multiple) if depth < 2 else ONE
@@ -129,7 +149,10 @@ class Scheduler:
     def _packed(self, nest: Nest) -> Nest:
         packs, tiled = tile_product(nest, self.machine, self.variant)
         for pack in packs:
-            pack.vector, pack.lanes = tiled.vector, min(tiled.lanes, native_lanes(pack, self.machine, pack.axes[-1].symbol))
+            pack.vector, pack.lanes = (
+                tiled.vector,
+                min(tiled.lanes, native_lanes(pack, self.machine, pack.axes[-1].symbol)),
+            )
             blocks = {axis.symbol: ONE for axis in pack.axes[:-2]} | {pack.axes[-2].symbol: Size.of(256)}
             self.steps.append(self._cut([pack], blocks)[0])
         return tiled
@@ -217,10 +240,15 @@ class Scheduler:
     def _temporaries(self, nests: list[Nest], depth: int) -> dict[Buffer, list[int]]:
         """The buffers that live within one tile, with the axis of each that follows each shared loop."""
         found = {}
-        for buffer in {target.buffer: None for nest in nests for target in nest.targets() if target.buffer.home == "heap"}:
+        for buffer in {
+            target.buffer: None for nest in nests for target in nest.targets() if target.buffer.home == "heap"
+        }:
             touching = [[x.index for x in nest.accesses() if x.buffer is buffer] for nest in nests]
             indices = [index for some in touching for index in some]
-            axes = [next((k for k in range(len(buffer.shape)) if all(x[k] == s.size for x in indices)), -1) for s in LOOPS[:depth]]
+            axes = [
+                next((k for k in range(len(buffer.shape)) if all(x[k] == s.size for x in indices)), -1)
+                for s in LOOPS[:depth]
+            ]
             if self.users[buffer] == sum(map(bool, touching)) and -1 not in axes:
                 found[buffer] = axes
         return found

@@ -2,8 +2,25 @@
 
 from __future__ import annotations
 
-from ..graph.nodes import Bind, Block, Branch, Call, Check, Copy, Graph, Input, Loop, Node, Scatter, Update
-from ..graph.nodes import base_of, blocks_of, results_of, sizes_of, walk
+from ..graph.nodes import (
+    Bind,
+    Block,
+    Branch,
+    Call,
+    Check,
+    Copy,
+    Graph,
+    Input,
+    Loop,
+    Node,
+    Scatter,
+    Update,
+    base_of,
+    blocks_of,
+    results_of,
+    sizes_of,
+    walk,
+)
 from ..graph.sizes import Symbol
 
 
@@ -21,7 +38,9 @@ def drop_unused(graph: Graph) -> Graph:
     """Rewrites the graph in place. Checks, effects, loops and writes that can be seen all stay."""
     given = incoming(graph)
     needs: dict[Node, list[Node]] = {}
-    binders: dict[Symbol, Node] = {symbol: node for node in graph.inputs for size in node.shape for symbol in size.symbols}
+    binders: dict[Symbol, Node] = {
+        symbol: node for node in graph.inputs for size in node.shape for symbol in size.symbols
+    }
     roots: list[Node] = list(graph.body.yields)
 
     def visit(block: Block, parent: Node | None) -> None:

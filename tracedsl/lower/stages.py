@@ -17,9 +17,34 @@ from ..graph.nodes import AXES, Block, Graph, Input, Node, SourceLine, View, bas
 from ..graph.scalar_ops import SCALAR_OPS
 from ..graph.sizes import ZERO, Size, Symbol, nonnegative
 from ..graph.types import I64, OBJECT, Shape, part_dtype
-from .nests import LOOPS, Allocate, Apply, Axis, Buffer, Choose, Define, Element, Expression, Immediate, Indirect, Invoke, Lookup
-from .nests import Move, Nest, Passed, Position, Program, Reference, Repeat, Step, Store
-from .nests import dense_strides, elements_of, position, walk
+from .nests import (
+    LOOPS,
+    Allocate,
+    Apply,
+    Axis,
+    Buffer,
+    Choose,
+    Define,
+    Element,
+    Expression,
+    Immediate,
+    Indirect,
+    Invoke,
+    Lookup,
+    Move,
+    Nest,
+    Passed,
+    Position,
+    Program,
+    Reference,
+    Repeat,
+    Step,
+    Store,
+    dense_strides,
+    elements_of,
+    position,
+    walk,
+)
 from .order import UNROLLED, memory_order, renumbered, unroll_short
 from .uses import Use, Uses, is_affine
 from .variants import C_ORDER, Variant, layout_strides
@@ -48,7 +73,13 @@ def _applied(dtype: np.dtype, op: str, arguments: tuple[Expression, ...]) -> Exp
 
 
 def _as_size(value: Expression) -> Size:
-    return value.size if isinstance(value, Position) else Size.of(value.value) if isinstance(value, Immediate) else Indirect(value).size
+    return (
+        value.size
+        if isinstance(value, Position)
+        else Size.of(value.value)
+        if isinstance(value, Immediate)
+        else Indirect(value).size
+    )
 
 
 def _through(node: Node, index: Index) -> tuple[Node, Index]:
@@ -116,7 +147,9 @@ class Stager:
         node, index = _through(node, index)
         if (node, index) not in self._values:
             buffer = self.buffers.get(node)
-            self._values[node, index] = _whole(node.dtype, elements_of(buffer, index)) if buffer else self._computed(node, index)
+            self._values[node, index] = (
+                _whole(node.dtype, elements_of(buffer, index)) if buffer else self._computed(node, index)
+            )
         return self._values[node, index]
 
     def _computed(self, node: Node, index: Index) -> Expression:
@@ -134,7 +167,9 @@ class Stager:
                 first = elements_of(self.tables[node], (ZERO,))[0]
                 return Lookup(I64, first, self.value(node.operands[1], index), node.right)
             case nodes.Reduce(axes=(axis,)):
-                places = [(*index[:axis], Size.of(k), *index[axis:]) for k in range(node.operands[0].shape[axis].value or 0)]
+                places = [
+                    (*index[:axis], Size.of(k), *index[axis:]) for k in range(node.operands[0].shape[axis].value or 0)
+                ]
                 op = "add" if node.op == "dot" else node.op
                 terms = [self.value(node.operands[0], place) for place in places]
                 # A sum starts from +0.0, so it is never -0.0.
@@ -153,7 +188,9 @@ class Stager:
         self.steps.append(unroll_short(renumbered(nest, order)))
         self._values = {}
 
-    def stores(self, buffer: Buffer, index: Index, value: Expression, origin: SourceLine | None, **how: Any) -> list[Store]:
+    def stores(
+        self, buffer: Buffer, index: Index, value: Expression, origin: SourceLine | None, **how: Any
+    ) -> list[Store]:
         return [Store(*pair, origin=origin, **how) for pair in zip(elements_of(buffer, index), _parts(value))]
 
     def stored(self, node: Node, c_order: bool = False) -> Buffer:
@@ -166,7 +203,9 @@ class Stager:
             folds, along = _loops(tuple(shape[axis] for axis in node.axes), len(axes))
             folds = folds or [Axis(LOOPS[len(axes)], Size.of(1))]
             outer, inner = iter(index), iter(along)
-            value = self.value(node.operands[0], tuple(next(inner if k in node.axes else outer) for k in range(len(shape))))
+            value = self.value(
+                node.operands[0], tuple(next(inner if k in node.axes else outer) for k in range(len(shape)))
+            )
             how = {"mode": "fold", "op": node.op}
         elif isinstance(node, nodes.Scan) and node not in self.buffers:
             value = self.value(node.operands[0], index)
@@ -177,8 +216,14 @@ class Stager:
         moving = [size.symbol for size in index if size.symbol]
         order = moving if c_order else memory_order(moving, [x for x in walk(value) if isinstance(x, Element)])
         places = iter(index.index(symbol.size) for symbol in order)
-        buffer = self.new_buffer(node.dtype, node.shape, tuple(next(places) if x.symbol else k for k, x in enumerate(index)))
-        self.emit([axis for axis in axes if axis not in folds] + folds, len(folds), self.stores(buffer, index, value, node.origin, **how))
+        buffer = self.new_buffer(
+            node.dtype, node.shape, tuple(next(places) if x.symbol else k for k, x in enumerate(index))
+        )
+        self.emit(
+            [axis for axis in axes if axis not in folds] + folds,
+            len(folds),
+            self.stores(buffer, index, value, node.origin, **how),
+        )
         return buffer
 
     def store(self, node: Node) -> None:
@@ -201,9 +246,19 @@ class Stager:
         weights = [self.weights.get(base, (int(bool(base.shape)), 0)) for base in bases]
         own = SCALAR_OPS[node.op].cost if isinstance(node, nodes.Map) else 60 if isinstance(node, nodes.Search) else 4
         own = 0 if isinstance(node, nodes.Map) and node.op == "cast" and node.dtype == bases[0].dtype else own
-        cost = 1 if isinstance(node, nodes.Index) else own + sum(cost for cost, _ in weights) * (3 if _is_short(node) else 1)
+        cost = (
+            1
+            if isinstance(node, nodes.Index)
+            else own + sum(cost for cost, _ in weights) * (3 if _is_short(node) else 1)
+        )
         depth = 1 + max((depth for _, depth in weights), default=0)
-        read = set().union(*(self.pending.get(base) or [self.buffers[base]] for base in bases if base in self.buffers or self.pending.get(base)))
+        read = set().union(
+            *(
+                self.pending.get(base) or [self.buffers[base]]
+                for base in bases
+                if base in self.buffers or self.pending.get(base)
+            )
+        )
         read |= {self.tables[node]} if node in self.tables else set()
         if not node.shape or use.in_memory or depth > _DEEPEST or _is_worth_storing(use, cost, bool(read)):
             return self.store(node)
@@ -235,7 +290,9 @@ class Stager:
         def read(operand: Node) -> Expression:
             value = self.value(operand, index)
             loads = [x for x in walk(value) if isinstance(x, Element) and x.buffer.overlaps(buffer)]
-            if loads and (isinstance(node, nodes.Scatter) or not all(_is_safe(x, buffer, written, axes) for x in loads)):
+            if loads and (
+                isinstance(node, nodes.Scatter) or not all(_is_safe(x, buffer, written, axes) for x in loads)
+            ):
                 return _whole(operand.dtype, elements_of(self.stored(operand), index if operand.shape else ()))
             return value
 
@@ -259,7 +316,11 @@ class Stager:
         values, mask, count = node.operands
         buffer, index = self.new_buffer(node.dtype, node.shape), (LOOPS[0].size,)
         how = {"mode": "compress", "mask": self.value(mask, index), "counts": self.value(count, ())}
-        self.emit([Axis(LOOPS[0], mask.shape[0])], 0, self.stores(buffer, (ZERO,), self.value(values, index), node.origin, **how))
+        self.emit(
+            [Axis(LOOPS[0], mask.shape[0])],
+            0,
+            self.stores(buffer, (ZERO,), self.value(values, index), node.origin, **how),
+        )
         self.takeable.add(self.register(node, buffer))
 
     # Steps on the caller
@@ -283,7 +344,11 @@ class Stager:
         return _parts(self.value(node, ()))
 
     def move(self, variables: tuple[Input, ...], values: tuple[Node, ...]) -> None:
-        pairs = [(self.buffers[x], self.passed(value, x.by_reference)) for x, value in zip(variables, values) if x is not value]
+        pairs = [
+            (self.buffers[x], self.passed(value, x.by_reference))
+            for x, value in zip(variables, values)
+            if x is not value
+        ]
         self.steps += [Move(pairs)] if pairs else []
 
     def control(self, node: nodes.Branch | nodes.Loop) -> None:
@@ -294,13 +359,17 @@ class Stager:
         variables = [self.given(x, C_ORDER if self.uses.is_dense(x, self.dense) else -1) for x in node.results]
         if isinstance(node, nodes.Loop):
             self.move(node.results, node.operands)
-        blocks = tuple(self.block(block, functools.partial(self.move, node.results, block.yields)) for block in node.blocks)
+        blocks = tuple(
+            self.block(block, functools.partial(self.move, node.results, block.yields)) for block in node.blocks
+        )
         if isinstance(node, nodes.Branch):
             self.steps.append(Choose(self.value(node.operands[0], ()), blocks, variables))
             return
         goes = self.uses.incoming[node.results[0]]
         always = all(isinstance(go, nodes.Constant) and go.value for go in goes)
-        self.steps.append(Repeat(node.index, node.trips, None if always else self.value(node.results[0], ()), blocks, variables))
+        self.steps.append(
+            Repeat(node.index, node.trips, None if always else self.value(node.results[0], ()), blocks, variables)
+        )
 
     def block(self, block: Block, finish: Callable[[], Any]) -> list[Step]:
         outer = self.steps, self.pending, self.takeable
@@ -345,7 +414,9 @@ class Stager:
                 self.steps.append(Invoke(node.function, arguments, [], node.origin, self.value(node.operands[0], ())))
             case nodes.Call():
                 arguments = list(map(self.passed, node.operands))
-                self.steps.append(Invoke(node.function, arguments, [self.given(x, C_ORDER) for x in node.results], node.origin))
+                self.steps.append(
+                    Invoke(node.function, arguments, [self.given(x, C_ORDER) for x in node.results], node.origin)
+                )
             case nodes.Branch() | nodes.Loop():
                 self.control(node)
 
@@ -377,7 +448,10 @@ def stage(graph: Graph, variant: Variant, read_only: list[bool]) -> Program:
         for node, is_read_only in zip(graph.body.yields, read_only):
             reference = results[node] = stager.reference(node)
             if is_read_only:
-                reference.read_only, reference.index = True, reference.index or tuple(x.size for x in AXES[: len(node.shape)])
+                reference.read_only, reference.index = (
+                    True,
+                    reference.index or tuple(x.size for x in AXES[: len(node.shape)]),
+                )
 
     steps = stager.block(graph.body, finish)
     return Program(inputs, steps, [results[node] for node in graph.body.yields])

@@ -7,8 +7,32 @@ import os
 from ..graph.nodes import AXES
 from ..graph.sizes import Size, Symbol
 from ..graph.types import NAMES, ArrayType
-from .nests import LOOPS, Allocate, Apply, Axis, Buffer, Choose, Define, Element, Expression, Immediate, Indirect, Invoke
-from .nests import Kernel, Lookup, Move, Nest, Passed, Position, Program, Reference, Release, Repeat, Step, Store
+from .nests import (
+    LOOPS,
+    Allocate,
+    Apply,
+    Axis,
+    Buffer,
+    Choose,
+    Define,
+    Element,
+    Expression,
+    Immediate,
+    Indirect,
+    Invoke,
+    Kernel,
+    Lookup,
+    Move,
+    Nest,
+    Passed,
+    Position,
+    Program,
+    Reference,
+    Release,
+    Repeat,
+    Step,
+    Store,
+)
 
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//", "remainder": "%"}
 _INFIX |= {"less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!=", "power": "**", "bitwise_and": "&"}
@@ -79,8 +103,13 @@ def _declared(buffer: Buffer) -> str:
 def _lines(step: Step) -> list[str]:
     match step:
         case Nest():
-            notes: dict[Symbol | None, str] = {step.vector: f"  # {step.lanes} lanes", step.jammed: f"  # {step.copies} at once"}
-            return _indented([_loop(axis) + notes.get(axis.symbol, "") for axis in step.axes], list(map(_store, step.stores)))
+            notes: dict[Symbol | None, str] = {
+                step.vector: f"  # {step.lanes} lanes",
+                step.jammed: f"  # {step.copies} at once",
+            }
+            return _indented(
+                [_loop(axis) + notes.get(axis.symbol, "") for axis in step.axes], list(map(_store, step.stores))
+            )
         case Kernel():
             head = [f"{_loop(axis)}  # on threads" for axis in step.tiles]
             return _indented(head, [line for nest in step.nests for line in _lines(nest)])

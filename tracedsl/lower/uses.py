@@ -125,7 +125,10 @@ class Uses:
             inner = node.index[len(node.index) - count + 1 :] if count else ()
             rows = count <= len(node.index) and all(x.symbols.isdisjoint(AXES) for x in node.index[:-count])
             rows = rows and (node.index[-count] - AXES[0].size).symbols.isdisjoint(AXES) if count else True
-            whole = list(inner) == [x.size for x in AXES[1:count]] and node.shape[1:] == base.shape[len(base.shape) - len(inner) :]
+            whole = (
+                list(inner) == [x.size for x in AXES[1:count]]
+                and node.shape[1:] == base.shape[len(base.shape) - len(inner) :]
+            )
             return rows and whole and self.is_dense(base, dense_inputs, assumed)
         if node in self.incoming:
             return node in assumed or all(self.is_dense(x, dense_inputs, assumed | {node}) for x in self.incoming[node])

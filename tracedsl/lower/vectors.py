@@ -31,7 +31,9 @@ def native_lanes(nest: Nest, machine: Machine, symbol: Symbol) -> int:
     """How many of the nest's widest values fill a register."""
     counts = {store.value for store in nest.stores if store.mode == "fold" and counted_mask(store.value, store.op)}
     values = [x for x in nest.expressions() if symbol in x.symbols and x not in counts]
-    return machine.vector_bytes // max((x.dtype.itemsize for x in values + nest.targets() if symbol in x.symbols), default=4)
+    return machine.vector_bytes // max(
+        (x.dtype.itemsize for x in values + nest.targets() if symbol in x.symbols), default=4
+    )
 
 
 def _access_cost(element: Element, symbol: Symbol, lanes: int) -> float:

@@ -99,7 +99,9 @@ def _extreme(beats: Callable[[Any, Any], Any], on_sizes: Callable[..., Any]) -> 
             if array.dtype.kind != "f":
                 return best
             # A NaN wins only from the first place.
-            return as_result(np.where(np.isnan(array[0]), array[0], (np.fmax if beats is operator.gt else np.fmin).reduce(array)))
+            return as_result(
+                np.where(np.isnan(array[0]), array[0], (np.fmax if beats is operator.gt else np.fmin).reduce(array))
+            )
         items = list(values[0]) if len(values) == 1 else list(values)
         if not items:
             return max(items, **default)

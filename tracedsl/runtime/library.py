@@ -35,14 +35,22 @@ def _address(text: bytes) -> int:
 
 def _numpy_functions() -> dict[str, int]:
     """Generated code reads objects' fields, so an interpreter or a NumPy that lays them out otherwise is refused."""
-    if sys.implementation.name != "cpython" or sysconfig.get_config_var("Py_GIL_DISABLED") or object.__basicsize__ != 16:
+    if (
+        sys.implementation.name != "cpython"
+        or sysconfig.get_config_var("Py_GIL_DISABLED")
+        or object.__basicsize__ != 16
+    ):
         raise ImportError("tracedsl needs a 64-bit CPython with the GIL, not a free-threaded or debug build")
     pointer_in = _python_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     table = ctypes.cast(pointer_in(_multiarray_umath._ARRAY_API, None), ctypes.POINTER(ctypes.c_void_p))
     probe = np.empty((2, 3))
     words = (ctypes.c_int64 * 9).from_address(id(probe))
     found = words[abi.ARRAY_DATA], words[abi.ARRAY_DTYPE], words[abi.ARRAY_FLAGS] & 0xFFFF
-    if ctypes.PYFUNCTYPE(ctypes.c_uint)(table[0])() != _NUMPY_ABI or found != (probe.ctypes.data, id(probe.dtype), probe.flags.num):
+    if ctypes.PYFUNCTYPE(ctypes.c_uint)(table[0])() != _NUMPY_ABI or found != (
+        probe.ctypes.data,
+        id(probe.dtype),
+        probe.flags.num,
+    ):
         raise ImportError(f"tracedsl needs the binary interface of NumPy 2, and NumPy {np.__version__} has another")
     return {name: table[position] for name, position in _NUMPY_API.items()}
 
@@ -67,7 +75,9 @@ def _load() -> dict[str, int]:
 
 _NAME = b"compiled"
 PROVIDED = _load()
-_new_builtin = _python_function("PyCFunction_NewEx", ctypes.py_object, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p)
+_new_builtin = _python_function(
+    "PyCFunction_NewEx", ctypes.py_object, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p
+)
 
 
 def _definition(address: int) -> bytes:

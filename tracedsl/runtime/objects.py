@@ -40,7 +40,9 @@ def _flags(builder: Builder, array: Value) -> Value:
 
 
 def _axis(builder: Builder, array: Value, axis: Value) -> list[Value]:
-    return [builder.load("i64", field(builder, "ptr", array, word), axis) for word in (abi.ARRAY_SHAPE, abi.ARRAY_STRIDES)]
+    return [
+        builder.load("i64", field(builder, "ptr", array, word), axis) for word in (abi.ARRAY_SHAPE, abi.ARRAY_STRIDES)
+    ]
 
 
 def _answer(builder: Builder, condition: Value) -> None:
@@ -76,7 +78,11 @@ def td_fetch(builder: Builder, row: Value, arguments: Value, slots: Value) -> Va
     def attribute() -> None:
         value = builder.call("PyObject_GetAttr", "ptr", parent, key)
         give_if(builder, value.differs(0), value)
-        give_if(builder, builder.call("PyErr_ExceptionMatches", "i32", held(builder, (AttributeError, ValueError))).equals(0), 0)
+        give_if(
+            builder,
+            builder.call("PyErr_ExceptionMatches", "i32", held(builder, (AttributeError, ValueError))).equals(0),
+            0,
+        )
         builder.call("PyErr_Clear", "void")
         borrowed.set(0)
 
@@ -104,7 +110,9 @@ def td_accepts(builder: Builder, row: Value, value: Value, slots: Value) -> int:
         give_if(builder, builder.convert("sext", field(builder, "i32", value, abi.ARRAY_RANK), "i64").differs(rank), 0)
         with builder.when(dtype.differs(expected)):
             give_if(builder, builder.call("PyArray_EquivTypes", "i8", dtype, expected).equals(0), 0)
-        give_if(builder, _column(builder, row, "written").differs(0) & (_flags(builder, value) & abi.WRITEABLE).equals(0), 0)
+        give_if(
+            builder, _column(builder, row, "written").differs(0) & (_flags(builder, value) & abi.WRITEABLE).equals(0), 0
+        )
         layout = builder.call("td_layout", "i64", value, rank, _column(builder, row, "itemsize"))
         _answer(builder, layout.equals(_column(builder, row, "layout")))
 
@@ -133,7 +141,9 @@ def td_accepts(builder: Builder, row: Value, value: Value, slots: Value) -> int:
 @native("i64", "ptr", "ptr", "i64")
 def td_edge(builder: Builder, row: Value, array: Value, upper: Value) -> Value:
     """The address at which the array's memory starts, or with `upper`, ends."""
-    edge = builder.variable("i64", field(builder, "i64", array, abi.ARRAY_DATA) + upper * _column(builder, row, "itemsize"))
+    edge = builder.variable(
+        "i64", field(builder, "i64", array, abi.ARRAY_DATA) + upper * _column(builder, row, "itemsize")
+    )
     with builder.count(0, _column(builder, row, "rank")) as axis:
         size, stride = _axis(builder, array, axis)
         edge.set(edge.get() + builder.select((stride > 0).equals(upper > 0), (size - 1) * stride, 0))
@@ -162,7 +172,9 @@ def td_resolve(builder: Builder, rows: Value, count: Value, arguments: Value, sl
             with builder.when(builder.select(first.equals(second), scattered, (start < high) & (low < stop))):
                 pair = abi.array_of(builder, [written, other])
                 given = builder.select(first.equals(second), builder.constant("i64", 1), 2)
-                answer = builder.call("PyObject_Vectorcall", "ptr", held(builder, may_overlap), pair, given, builder.constant("ptr", 0))
+                answer = builder.call(
+                    "PyObject_Vectorcall", "ptr", held(builder, may_overlap), pair, given, builder.constant("ptr", 0)
+                )
                 give_if(builder, answer.equals(0), -1)
                 builder.call("Py_DecRef", "void", answer)
                 give_if(builder, answer.differs(held(builder, False)), 0)
@@ -179,8 +191,13 @@ def td_drop_objects(builder: Builder, slots: Value, count: Value) -> None:
 
 
 @native("ptr", "ptr", "i64", "ptr", "ptr", "ptr", "i64")
-def td_view(builder: Builder, base: Value, rank: Value, shape: Value, strides: Value, data: Value, allowed: Value) -> Value:
-    dtype, flags = field(builder, "ptr", base, abi.ARRAY_DTYPE), _flags(builder, base) & builder.convert("trunc", allowed, "i32")
+def td_view(
+    builder: Builder, base: Value, rank: Value, shape: Value, strides: Value, data: Value, allowed: Value
+) -> Value:
+    dtype, flags = (
+        field(builder, "ptr", base, abi.ARRAY_DTYPE),
+        _flags(builder, base) & builder.convert("trunc", allowed, "i32"),
+    )
     builder.call("Py_IncRef", "void", dtype)
     header = (held(builder, np.ndarray), dtype, builder.convert("trunc", rank, "i32"), shape, strides)
     view = builder.call("PyArray_NewFromDescr", "ptr", *header, data, flags, builder.constant("ptr", 0))

@@ -52,14 +52,20 @@ def td_take(builder: Builder, _: Value, size: Value) -> Value:
     builder.store(capacity, block, _CAPACITY)
     if system.HUGE_PAGE_ADVICE:
         with builder.when(size >= _HUGE):
-            builder.call("madvise", "i32", (start + 4095) & -4096, size - 4096, builder.constant("i32", system.HUGE_PAGE_ADVICE))
+            builder.call(
+                "madvise", "i32", (start + 4095) & -4096, size - 4096, builder.constant("i32", system.HUGE_PAGE_ADVICE)
+            )
     return block
 
 
 @native("void", "ptr", "ptr", "i64")
 def td_give(builder: Builder, _: Value, block: Value, __: Value) -> None:
     give_if(builder, block.equals(0))
-    capacity, count, total = field(builder, "i64", block, _CAPACITY), STATE.at(builder, _COUNT), STATE.at(builder, _BYTES)
+    capacity, count, total = (
+        field(builder, "i64", block, _CAPACITY),
+        STATE.at(builder, _COUNT),
+        STATE.at(builder, _BYTES),
+    )
     with builder.when((capacity < _SMALLEST) | (capacity > LIMIT)):
         builder.call("free", "void", field(builder, "ptr", block, _RAW))
         builder.give()
@@ -117,7 +123,9 @@ def td_drop_blocks(builder: Builder, slots: Value, count: Value) -> None:
 
 
 @native("ptr", "ptr", "ptr", "i64", "i64", "ptr", "ptr")
-def td_renew(builder: Builder, slots: Value, dtype: Value, itemsize: Value, rank: Value, shape: Value, strides: Value) -> Value:
+def td_renew(
+    builder: Builder, slots: Value, dtype: Value, itemsize: Value, rank: Value, shape: Value, strides: Value
+) -> Value:
     """Makes the first of two slots hold an array that nothing else does, and returns its data."""
     for _ in range(2):
         array, null = builder.load("ptr", slots), builder.constant("ptr", 0)
@@ -133,7 +141,9 @@ def td_renew(builder: Builder, slots: Value, dtype: Value, itemsize: Value, rank
         usual.set(builder.call("PyDataMem_SetHandler", "ptr", builder.load("ptr", HANDLER.at(builder, 0))))
     builder.call("Py_IncRef", "void", dtype)
     header = (held(builder, np.ndarray), dtype, builder.convert("trunc", rank, "i32"), shape, strides)
-    builder.store(array := builder.call("PyArray_NewFromDescr", "ptr", *header, null, builder.constant("i32", 0), null), slots)
+    builder.store(
+        array := builder.call("PyArray_NewFromDescr", "ptr", *header, null, builder.constant("i32", 0), null), slots
+    )
     with builder.when(usual.get().differs(0)):
         builder.call("Py_DecRef", "void", builder.call("PyDataMem_SetHandler", "ptr", usual.get()))
         builder.call("Py_DecRef", "void", usual.get())

@@ -77,7 +77,9 @@ def td_work(builder: Builder, thread: Value) -> None:
         with builder.forever() as done:
             start = _update(builder, "add", _own(builder, _CURSOR, owner), grain)
             builder.jump_if(start >= stop, done)
-            builder.call(kernel, "void", context, first + start, first + builder.intrinsic("smin", start + grain, stop), thread)
+            builder.call(
+                kernel, "void", context, first + start, first + builder.intrinsic("smin", start + grain, stop), thread
+            )
 
 
 @native("void", "i64")
@@ -107,7 +109,12 @@ def td_worker(builder: Builder, thread: Value) -> None:
             with builder.when(is_new(_read(builder, job))):
                 sleeps.set(_update(builder, "xchg", asleep, 0).equals(0))
             with builder.when(sleeps.get()):
-                builder.call("PyThread_acquire_lock", "i32", builder.load("ptr", _own(builder, _LOCK, thread)), builder.constant("i32", 1))
+                builder.call(
+                    "PyThread_acquire_lock",
+                    "i32",
+                    builder.load("ptr", _own(builder, _LOCK, thread)),
+                    builder.constant("i32", 1),
+                )
 
 
 @native("void", "i64")
@@ -139,7 +146,10 @@ def td_share(builder: Builder, kernel: Value, context: Value, first: Value, tile
     _update(builder, "xchg", _STATE.at(builder, _JOB), number)
     with builder.count(1, team) as thread:
         asleep = _own(builder, _ASLEEP, thread)
-        with builder.when(_read(builder, asleep).differs(0)), builder.when(_update(builder, "xchg", asleep, 0).differs(0)):
+        with (
+            builder.when(_read(builder, asleep).differs(0)),
+            builder.when(_update(builder, "xchg", asleep, 0).differs(0)),
+        ):
             builder.call("PyThread_release_lock", "void", builder.load("ptr", _own(builder, _LOCK, thread)))
     builder.call("td_work", "void", 0)
     _update(builder, "xchg", _STATE.at(builder, _JOB), 0)
@@ -147,7 +157,9 @@ def td_share(builder: Builder, kernel: Value, context: Value, first: Value, tile
     with builder.forever() as done:
         builder.jump_if(_read(builder, _STATE.at(builder, _INSIDE)).equals(0), done)
         waited.set(waited.get() + 1)
-        builder.either(waited.get() > _SPINS, lambda: builder.call(system.YIELD_FUNCTION, "i32"), lambda: _pause(builder))
+        builder.either(
+            waited.get() > _SPINS, lambda: builder.call(system.YIELD_FUNCTION, "i32"), lambda: _pause(builder)
+        )
     _update(builder, "xchg", busy, 0)
 
 

@@ -123,7 +123,9 @@ def is_pythons_own(error: BaseException) -> bool:
     """Whether the undecorated code is sure to raise this too, rather than it showing a limit of the tracer."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     deliberate = ValueError | LookupError | ArithmeticError | UnboundLocalError
-    return isinstance(error, deliberate) or not (frame.f_code.co_filename.startswith(PACKAGE) or type(error) is TypeError and _names_stand_in(error))
+    return isinstance(error, deliberate) or not (
+        frame.f_code.co_filename.startswith(PACKAGE) or type(error) is TypeError and _names_stand_in(error)
+    )
 
 
 def _names_stand_in(error: BaseException) -> bool:

@@ -291,7 +291,8 @@ def call(
     _pair([value for item, (_, value) in zip(wanted, pairs) if item.is_view], (tuple(arguments), dict(keywords)))
     run = _runner(invoke, expected, not has_effects, surprised)
     run.__name__ = name_of(function)
-    trace.add(Call(NO_VALUE, operands, run, tuple(node for node, _ in pairs), has_effects))
+    # A library's function may raise or change an object, so it runs even if nothing uses its result.
+    trace.add(Call(NO_VALUE, operands, run, tuple(node for node, _ in pairs), has_effects or surprised is not None))
     trace.has_effects |= has_effects
     return rebuild([value for _, value in pairs])
 

@@ -33,10 +33,8 @@ class Cell:
     def own(self) -> Node:
         """The cell's own storage, made in the block that made the cell so that all later code sees it."""
         if not is_mutable(self.node):
-            trace = current()
             self.node = Copy(self.node.type, (self.node,), origin=self.node.origin or origin())
             self.block.nodes.append(self.node)
-            trace.late_copies += self.block is not trace.blocks[-1]
         return self.node
 
     def pair_with(self, other: Cell) -> None:

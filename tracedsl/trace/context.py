@@ -15,7 +15,21 @@ import numpy as np
 
 from ..errors import PACKAGE, TraceError
 from ..graph.facts import Condition, Facts, equal
-from ..graph.nodes import NO_VALUE, Bind, Block, Call, Check, Constant, Copy, Index, Input, Map, Node, SourceLine, base_of
+from ..graph.nodes import (
+    NO_VALUE,
+    Bind,
+    Block,
+    Call,
+    Check,
+    Constant,
+    Copy,
+    Index,
+    Input,
+    Map,
+    Node,
+    SourceLine,
+    base_of,
+)
 from ..graph.sizes import Size, SizeLike, Symbol
 from ..graph.types import BOOL, I64, ArrayType
 
@@ -78,7 +92,6 @@ class Trace:
         self.inputs: list[Input] = []
         # Counts writes and loop boundaries: a read of mutable storage is shared only within one epoch.
         self.epoch = 0
-        self.late_copies = 0  # Counts arrays that were given storage from inside a deeper block.
         self.has_effects = False
         self.guessed_calls = 0
         self.mixed_types = 0  # Counts the places where numbers of two dtypes met, and became the wider one.

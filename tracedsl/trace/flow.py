@@ -124,7 +124,9 @@ class Jumps:
                 self._compound(statement, loop)
                 done.append(statement)
             if flags or not rest or isinstance(statement, ast.Raise):
-                return done + self._unless(flags, [] if isinstance(statement, ast.Raise) else self._block(rest, loop), statement)
+                return done + self._unless(
+                    flags, [] if isinstance(statement, ast.Raise) else self._block(rest, loop), statement
+                )
         return done
 
     def _compound(self, statement: ast.stmt, loop: int) -> None:
@@ -148,7 +150,9 @@ class Jumps:
 def liveness(body: Statements, stops: dict[ast.AST, list[str]]) -> dict[ast.AST, set[str]]:
     """For each `if`, the names that may be read after it; for each loop, after any trip."""
     deferred = [node for node in own_nodes(body) if isinstance(node, (*SCOPES, ast.GeneratorExp, ast.Try, ast.Match))]
-    always = reads(*deferred) | {name for node in own_nodes(body) if isinstance(node, ast.Nonlocal) for name in node.names}
+    always = reads(*deferred) | {
+        name for node in own_nodes(body) if isinstance(node, ast.Nonlocal) for name in node.names
+    }
     found: dict[ast.AST, set[str]] = {}
 
     def before(block: Statements, live: set[str]) -> set[str]:

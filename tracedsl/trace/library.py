@@ -68,10 +68,13 @@ def is_library(value: Any) -> bool:
     if type(value) is ModuleType:
         return is_pure(value)
     if type(value) is BuiltinFunctionType:
-        return type(value.__self__) in (ModuleType, type, np.ufunc, type(None)) or module_of(value) == "numpy.random.mtrand"
+        return (
+            type(value.__self__) in (ModuleType, type, np.ufunc, type(None))
+            or module_of(value) == "numpy.random.mtrand"
+        )
     is_routine = isinstance(value, type) or inspect.isroutine(value) or type(value) is type(np.sum)
     if is_routine and not hasattr(type(value), "__td_jitted__"):
-        return is_pure(value) or _has_effects(value)
+        return is_pure(value) or _has_effects(value) or _registered(value) is not None
     return type(value).__module__.startswith("numpy") and (_registered(value) is not None or value is np.s_)
 
 
@@ -164,7 +167,10 @@ def method(implementation: Any, name: str, *arguments: Any, **keywords: Any) -> 
 def dispatch(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     """A call of a pure numeric function."""
     op = _registered(function)
-    traced = any(issubclass(type(x), Traced) or is_users(x) or hasattr(type(x), "__td_array__") for x in leaves((arguments, keywords)))
+    traced = any(
+        issubclass(type(x), Traced) or is_users(x) or hasattr(type(x), "__td_array__")
+        for x in leaves((arguments, keywords))
+    )
     if not traced and not (op.always if op else HANDLERS["may vary"](function)):
         with np.errstate(all="ignore"):
             return lift(function(*arguments, **keywords))

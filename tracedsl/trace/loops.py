@@ -123,7 +123,7 @@ def _trace_loop(site: Hashable, state: State, span: Size | None, go: Any, trip: 
     forms: dict[str, Form] = {name: Same(before[name]) for name in state.lines}
     for _ in range(50):
         index = trace.symbol("trip", 0, None if span is None else span - 1)
-        block, copies = Block(), trace.late_copies
+        block, outer_nodes = Block(), sum(len(outer.nodes) for outer in trace.blocks)
         receipts: Receipts = []
         receipts.append((Input(ArrayType(BOOL), (), "go"), None))
         values = {name: receive(form, name, receipts, state.untypable(name, {site})) for name, form in forms.items()}
@@ -140,8 +140,11 @@ def _trace_loop(site: Hashable, state: State, span: Size | None, go: Any, trip: 
             continue
         with trace.nested(block):
             handed = hand_over(Scalar(BOOL, bool), False if again is RAISED else again)
-            block.yields = connect(receipts, handed + [x for name in forms for x in hand_over(forms[name], after[name])])
-        if trace.late_copies == copies:
+            block.yields = connect(
+                receipts, handed + [x for name in forms for x in hand_over(forms[name], after[name])]
+            )
+        # An array from before the loop that got its storage in this pass was read without it earlier in the pass.
+        if sum(len(outer.nodes) for outer in trace.blocks) == outer_nodes:
             break
     else:
         raise TraceError("The types of this loop's variables keep changing. Give each one type before the loop.")

@@ -184,7 +184,8 @@ def run_time_form(value: Any) -> tuple[tuple[Node, ...], Callable[..., Any]]:
     """The nodes that a nest of containers holds, and a function that rebuilds it from their arrays at run time."""
     holes, rebuild = template(value, lambda leaf: issubclass(type(leaf), Traced))
     picks = [
-        np.ndarray.item if type(hole) is Number else operator.itemgetter(()) if hole.is_scalar else None for hole in holes
+        np.ndarray.item if type(hole) is Number else operator.itemgetter(()) if hole.is_scalar else None
+        for hole in holes
     ]
     operands = tuple((hole.array() if type(hole) is Number else hole).read() for hole in holes)
     return operands, lambda *arrays: rebuild([pick(x) if pick else x for pick, x in zip(picks, arrays)])

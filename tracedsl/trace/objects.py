@@ -256,12 +256,19 @@ class UserFunction(Instance):
             check_traceable_as_is(code)
         cells = None if hooked else tuple(CellType(names.free_variable(name)) for name in code.co_freevars)
         function = FunctionType(hooked or code, names, target.__name__, None, cells)
-        if len(arguments) < code.co_argcount and not keywords.keys() >= set(code.co_varnames[len(arguments) : code.co_argcount]):
+        if len(arguments) < code.co_argcount and not keywords.keys() >= set(
+            code.co_varnames[len(arguments) : code.co_argcount]
+        ):
             function.__defaults__ = map_leaves(names.adapt, outside.bring(outside.attribute(source, "__defaults__")))
         if code.co_kwonlyargcount:
-            function.__kwdefaults__ = map_leaves(names.adapt, outside.bring(outside.attribute(source, "__kwdefaults__")))
+            function.__kwdefaults__ = map_leaves(
+                names.adapt, outside.bring(outside.attribute(source, "__kwdefaults__"))
+            )
         if hooked is None:
-            arguments, keywords = ([names.adapt(x) for x in arguments], {k: names.adapt(x) for k, x in keywords.items()})
+            arguments, keywords = (
+                [names.adapt(x) for x in arguments],
+                {k: names.adapt(x) for k, x in keywords.items()},
+            )
         return function(*arguments, **keywords)
 
 

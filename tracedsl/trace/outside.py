@@ -119,7 +119,9 @@ class Outside:
 
     def ask(self, function: Any, source: Source) -> Any:
         """`function(value)`, guarded to stay the same."""
-        return self.assume(self.path("apply", source, function, f"{getattr(function, '__name__', 'layout')}({source.label})"), "equals")
+        return self.assume(
+            self.path("apply", source, function, f"{getattr(function, '__name__', 'layout')}({source.label})"), "equals"
+        )
 
     def namespace(self, module: ModuleType) -> Namespace:
         return Namespace(module)

@@ -83,11 +83,19 @@ def _is_one(size: Size) -> Size:
     return neg(size - 2) - neg(size - 1)
 
 
+def _stretches(size: Size, other: Size) -> bool:
+    """Whether `size` is 1 on this call and `other` is not. Only the first is guarded, so `other` may be 1 later."""
+    facts = current().facts
+    evident = facts.is_static(size) and facts.is_static(other) and facts.example(size) == 1 != facts.example(other)
+    return size == 1 or (evident and bool(facts.decide(equal(size, 1))))
+
+
 def broadcast_size(a: Size, b: Size, fail: Callable[[int, int], Exception] = _cannot_broadcast) -> Size:
     trace = current()
     facts = trace.facts
-    if a == 1 or b == 1:
-        return b if a == 1 else a
+    for one, other in ((a, b), (b, a)):
+        if _stretches(one, other):
+            return other
     if facts.decide(equal(a, b)):
         return facts.simplify(a if a.value is not None or not facts.is_static(b) or facts.is_static(a) else b)
     for one, other in ((a, b), (b, a)):
@@ -117,7 +125,7 @@ def broadcast_to(array: Array, dims: Shape) -> Array:
         raise ValueError("input operand has more dimensions than allowed by the axis remapping")
     index = []
     for position, size, wanted in zip(axes(len(dims))[::-1], array.dims[::-1], dims[::-1]):
-        if size != 1 and trace.facts.decide(equal(size, wanted)):
+        if not _stretches(size, wanted) and trace.facts.decide(equal(size, wanted)):
             index.append(position)
         elif trace.facts.decide(equal(size, 1)):
             index.append(ZERO)
@@ -151,7 +159,11 @@ def cast(array: Array, dtype: np.dtype) -> Array:
         parts = [apply(part, array) for part in ("real", "imag")]
         if dtype.kind == "b":
             return apply("bitwise_or", *(cast(part, dtype) for part in parts))
-        return apply("complex", *(cast(p, part_dtype(dtype)) for p in parts)) if dtype.kind == "c" else cast(parts[0], dtype)
+        return (
+            apply("complex", *(cast(p, part_dtype(dtype)) for p in parts))
+            if dtype.kind == "c"
+            else cast(parts[0], dtype)
+        )
     if dtype.kind == "c":
         return apply("complex", cast(array, part_dtype(dtype)), literal(0, part_dtype(dtype)))
     node = array.cell.node

@@ -29,7 +29,9 @@ def _hook(name: str, at: ast.AST, *arguments: Any) -> ast.Call:
 
 
 def _lambda(body: ast.expr, *names: str) -> ast.Lambda:
-    return ast.copy_location(ast.Lambda(ast.arguments([], list(map(ast.arg, names)), None, [], [], None, []), body), body)
+    return ast.copy_location(
+        ast.Lambda(ast.arguments([], list(map(ast.arg, names)), None, [], [], None, []), body), body
+    )
 
 
 def _can_defer(node: ast.AST) -> bool:
@@ -68,7 +70,11 @@ class _Rewriter(ast.NodeTransformer):
         self.lines = [(x.arg, node.lineno) for x in ast.walk(node.args) if isinstance(x, ast.arg)]
         self.lines += assignments(node.body)
         for statement in own_nodes(node.body):
-            self.merged |= self.live.get(statement, set()) & {name for name, _ in assignments([statement])} if statement in self.live else set()
+            self.merged |= (
+                self.live.get(statement, set()) & {name for name, _ in assignments([statement])}
+                if statement in self.live
+                else set()
+            )
         # An annotation makes a name local without binding it, which the closures' `nonlocal` needs.
         names = sorted({name for name, _ in self.lines} - declared)
         nonlocals = [parsed(f"nonlocal {name}", node) for name in sorted(declared - self.outside)]
@@ -114,7 +120,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def _closure(self, role: str, parameters: str, names: list[str], body: Statements, at: ast.AST) -> ast.stmt:
         function = parsed(f"def __td_{role}__({parameters}): pass", at)
-        function.body = [parsed(f"nonlocal {', '.join(names)}", at)] * bool(names) + body
+        function.body = [parsed(f"nonlocal {', '.join(names)}", at), *body] if names else body
         return function
 
     def _variables(self, node: ast.stmt, *arms: list[Any]) -> tuple[list[str], tuple[Any, ...]]:
@@ -131,8 +137,13 @@ class _Rewriter(ast.NodeTransformer):
         if node not in self.live:
             return self._visit_compound(node)
         names, variables = self._variables(node, node.body, node.orelse)
-        arms = [self._closure(role, "", names, self._block(arm), node) for role, arm in (("then", node.body), ("else", node.orelse))]
-        call = _hook("branch", node.test, self._test(node.test), *(ast.Name(arm.name, ast.Load()) for arm in arms), variables)  # type: ignore[attr-defined]
+        arms = [
+            self._closure(role, "", names, self._block(arm), node)
+            for role, arm in (("then", node.body), ("else", node.orelse))
+        ]
+        call = _hook(
+            "branch", node.test, self._test(node.test), *(ast.Name(arm.name, ast.Load()) for arm in arms), variables
+        )  # type: ignore[attr-defined]
         return [*arms, ast.copy_location(ast.Expr(call), node)]
 
     def visit_For(self, node: ast.For) -> Any:
@@ -190,7 +201,11 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         name = getattr(node.target, "id", None)
-        return [self.visit(parsed(f"{name} = {name}", node))] * (name in self.merged) + [self.generic_visit(node)] if name else self.generic_visit(node)
+        return (
+            [self.visit(parsed(f"{name} = {name}", node))] * (name in self.merged) + [self.generic_visit(node)]
+            if name
+            else self.generic_visit(node)
+        )
 
     # Expressions
 
@@ -230,15 +245,25 @@ class _Rewriter(ast.NodeTransformer):
         return functools.reduce(lambda later, value: _hook(name, node, value, _lambda(later)), reversed(values))
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
-        return self._short_circuit(node, list(map(self.visit, node.values))) if _can_defer(node) else self.generic_visit(node)
+        return (
+            self._short_circuit(node, list(map(self.visit, node.values)))
+            if _can_defer(node)
+            else self.generic_visit(node)
+        )
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        return _hook("negate", node, self._test(node.operand)) if isinstance(node.op, ast.Not) else self.generic_visit(node)
+        return (
+            _hook("negate", node, self._test(node.operand))
+            if isinstance(node.op, ast.Not)
+            else self.generic_visit(node)
+        )
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         if not (_can_defer(node.body) and _can_defer(node.orelse)):
             return self.generic_visit(node)
-        return _hook("choose", node, self._test(node.test), _lambda(self.visit(node.body)), _lambda(self.visit(node.orelse)))
+        return _hook(
+            "choose", node, self._test(node.test), _lambda(self.visit(node.body)), _lambda(self.visit(node.orelse))
+        )
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         if len(node.ops) > 1 and _can_defer(node):
@@ -246,7 +271,9 @@ class _Rewriter(ast.NodeTransformer):
             pair = [ast.Compare(left, node.ops[:1], [middle]), ast.Compare(middle, node.ops[1:], node.comparators[1:])]
             both = ast.copy_location(ast.BoolOp(ast.And(), [ast.copy_location(x, node) for x in pair]), node)
             function = _lambda(self.visit(both), left.id, middle.id)
-            return ast.copy_location(ast.Call(function, [self.visit(node.left), self.visit(node.comparators[0])], []), node)
+            return ast.copy_location(
+                ast.Call(function, [self.visit(node.left), self.visit(node.comparators[0])], []), node
+            )
         self.generic_visit(node)
         if len(node.ops) == 1 and isinstance(node.ops[0], ast.Is | ast.IsNot):
             return _hook("identical", node, node.left, node.comparators[0], isinstance(node.ops[0], ast.Is))

@@ -1,7 +1,6 @@
 """Finds a function's syntax tree, and vouches that it is the code that runs: its file may have been edited."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -90,7 +89,9 @@ def _same_code(tree: Definition, function: FunctionType) -> bool:
     except SyntaxError:
         return False
     parts = ("co_code", "co_names", "co_varnames", "co_freevars")
-    if all(getattr(again, part) == getattr(code, part) for part in parts) and repr(again.co_consts) == repr(code.co_consts):
+    if all(getattr(again, part) == getattr(code, part) for part in parts) and repr(again.co_consts) == repr(
+        code.co_consts
+    ):
         return True
     rows = [_instructions(version) for version in (again, code)]
     if not any(name.startswith("@py") for inner in nested_code(code) for name in inner.co_names):

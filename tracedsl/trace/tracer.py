@@ -71,7 +71,9 @@ def record(
             return _finish(trace, result)
         except Restart as restart:
             hints[restart.key] = restart.hint
-            first_refusal = first_refusal or (restart.__context__ if isinstance(restart.__context__, TraceError) else None)
+            first_refusal = first_refusal or (
+                restart.__context__ if isinstance(restart.__context__, TraceError) else None
+            )
         except NeedsUnrolling:
             # What stopped the plainest attempt says most about the user's code.
             if first_refusal is None:
@@ -111,7 +113,9 @@ def _require_results(signature: Signature | None, bindings: dict[Symbol, Size], 
     for array, (_, dims) in zip(found, wanted):
         for size, declared in zip(array.dims, dims):
             if declared is not None:
-                current().require(equal(size, declared), lambda a, b: SignatureValueError(f"{problem}: {a} != {b}"), size, declared)
+                current().require(
+                    equal(size, declared), lambda a, b: SignatureValueError(f"{problem}: {a} != {b}"), size, declared
+                )
 
 
 class SignatureTypeError(TraceError, TypeError):
@@ -145,8 +149,12 @@ def _finish(trace: Trace, result: Any) -> Recording:
 
     holes, rebuild = template(result, is_hole)
     for leaf in leaves(result):
-        if not is_hole(leaf) and (is_users(leaf) or type(leaf).__module__.startswith("tracedsl") or hasattr(leaf, "__next__")):
-            raise TraceError(f"A {leaf.__class__.__name__} cannot be returned. Return arrays, numbers and containers of them.")
+        if not is_hole(leaf) and (
+            is_users(leaf) or type(leaf).__module__.startswith("tracedsl") or hasattr(leaf, "__next__")
+        ):
+            raise TraceError(
+                f"A {leaf.__class__.__name__} cannot be returned. Return arrays, numbers and containers of them."
+            )
     arrays = [hole for hole in holes if type(hole) is Array]
     uses = collections.Counter(array.cell for array in arrays)
     nodes: dict[int, Node] = {}
@@ -167,7 +175,9 @@ def _finish(trace: Trace, result: Any) -> Recording:
         cell.source.written = cell.written
     is_flat = type(result) is tuple and all(map(is_hole, result))
     builder = None if is_hole(result) else tuple if is_flat else rebuild
-    return Recording(graph, outside.sources, trace.facts.guards, builder, read_only, trace.guessed_calls > 0, trace.hints)
+    return Recording(
+        graph, outside.sources, trace.facts.guards, builder, read_only, trace.guessed_calls > 0, trace.hints
+    )
 
 
 def _result_node(array: Array, uses: collections.Counter[Any]) -> Node:
