@@ -12,6 +12,7 @@ import tracedsl as td
 from tracedsl.testing import assert_same
 
 log = logging.getLogger(__name__)
+LONG_LIST = list(range(100))
 
 
 def shaped(*draws):
@@ -129,7 +130,7 @@ def test_pythons_generator_gives_its_stream():
 
 def test_scipy_draws_on_every_call():
     stats = pytest.importorskip("scipy.stats")
-    assert_same_stream(lambda rng, x: stats.norm.rvs(x, random_state=rng) + x, np.random.default_rng)
+    assert_same_stream(lambda rng, x: stats.norm.rvs(x, size=(2, len(x)), random_state=rng) * 2, np.random.default_rng)
     compiled = td.jit(lambda x: x + stats.norm.rvs(size=3))
     np.random.seed(0)
     found = [compiled(np.zeros(3)) for _ in range(2)]
@@ -144,7 +145,7 @@ def test_shuffling_a_list_is_refused():
 
 def test_print_shows_each_call_between_its_writes(capsys):
     def noisy(x, k):
-        print("before", x, len(x), k, sep=" | ")
+        print("before", x, len(x), k, range(len(x)), LONG_LIST, sep=" | ")
         x += k
         for value in x:
             print(f"{value:.1f}", value > 2, end=";")

@@ -43,7 +43,7 @@ def fft_into_out(x, out):
 
 
 def write_to_shared(x):
-    np.linalg.matrix_power(x, 1)[0] = 1
+    np.real_if_close(x, np.inf)[0] = 1
 
 
 def under_errstate(x):
@@ -132,7 +132,12 @@ EXAMPLES = [
     Example(np.median, into_out, "f64[n, m] in -9:9, floating[m]", **TIES),
     Example(np.median, lambda x: np.median(x + x, overwrite_input=True), "integer[n]"),
     Example(np.histogram2d, lambda x, k: used(*np.histogram2d(x[0], x[1], k)), "f64[2, n] in -3:3, int in -1:9"),
-    Example(np.histogram2d, lambda x, e: used(*np.histogram2d(x, x, (3, e))), "f32[n] in 0:1, f64[m] in 0:1 sorted"),
+    Example(
+        np.histogram2d,
+        lambda x, e: used(*np.histogram2d(x, x, (3, e))),
+        "f32[n] in 0:1, f64[m] in 0:1 sorted",
+        traces=2,
+    ),
     Example(
         np.histogramdd, lambda x: (np.histogramdd(x, [2, 3]), np.histogramdd((x[:, 0], x[:, 1]))), "f64[n, 2] in 0:9"
     ),
@@ -201,8 +206,12 @@ EXAMPLES = [
     Example(np.kaiser, lambda x, beta: x * np.kaiser(len(x), beta), "f64[n], float in 0:9"),
     Example([], lambda p: (np.roots(p), np.polymul(p, p), np.polyint(p)), "f64[n + 1] in 1:2", largest=6, traces=None),
     Example([], fitted, "f64[n + 9] in 0:1, f64[n + 9] in 0:1", largest=9),
-    Example([], lambda x: (np.packbits(x, axis=-1), np.unpackbits(x)), "u8[..., n]"),
-    Example([], write_to_shared, "f64[n, n]", refused="shares memory"),
+    Example(np.packbits, lambda x: used(np.packbits(x, axis=-1), np.packbits(x)), "bits[..., n]"),
+    Example(np.unpackbits, lambda x: used(np.unpackbits(x, 0), np.unpackbits(x, count=3)), "u8[..., n + 1]"),
+    Example(".tobytes", lambda x: x.T.tobytes(), "integer[...]"),
+    Example(np.frombuffer, lambda x: x + np.frombuffer(b"ACGT", np.uint8), "ordered[4]"),
+    Example(np.frombuffer, lambda x: np.frombuffer(x), "f64[n]", refused="outside"),
+    Example([], write_to_shared, "c128[n]", refused="shares memory"),
     Example([], lambda x: np.ma.masked_invalid(x), "f64[n]", refused="boolean mask"),
     Example(
         np.histogram, lambda x, k: used(*np.histogram(x, k), *np.histogram(x, "sqrt")), "f64[n] in 0:9, int in 1:9"

@@ -330,7 +330,8 @@ class Stager:
         base, index = _through(node, tuple(axis.size for axis in AXES[: len(node.shape)]))
         if node.dtype == OBJECT and isinstance(node, nodes.Constant):
             return Reference(Buffer("None", OBJECT, (), (), "constant"))
-        if base in self.buffers and (is_view or is_affine(node)):
+        is_number = isinstance(base, Input) and self.buffers[base].home != "given"  # It has no array to be a view of.
+        if base in self.buffers and not is_number and (is_view or is_affine(node)):
             reference = Reference(self.buffers[base], node.shape, None if base is node else index)
         else:
             reference = Reference(self.stored(node), node.shape)

@@ -67,7 +67,7 @@ def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Array:
 
 @implements(np.apply_along_axis)
 def apply_along_axis(func1d: Any, axis: Any, arr: Any, *arguments: Any, **keywords: Any) -> Array:
-    array = asarray(arr)
+    array: Any = asarray(arr)
     axis = normalize_axis_index(axis, array.ndim)
     rows = np.moveaxis(array, axis, -1)
     outer = rows.dims[:-1]
@@ -77,7 +77,7 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *arguments: Any, **keywor
         return asarray(route(func1d)(rows[(*index, ...)], *arguments, **keywords))
 
     first = _of_one_type(lambda: result((0,) * len(outer)), "Return one dtype on all paths.")
-    results = empty(outer + first.dims, first.dtype)
+    results: Any = empty(outer + first.dims, first.dtype)
     results[(0,) * len(outer)] = first
     _for_each(_indices(outer, 1), lambda index: results.__setitem__(index, result(index)))
     return np.moveaxis(results, range(len(outer), results.ndim), range(axis, axis + first.ndim))
@@ -98,7 +98,7 @@ def _of_one_type(first_call: Callable[[], Any], way_out: str) -> Any:
 
 @implements(np.apply_over_axes)
 def apply_over_axes(func: Any, a: Any, axes: Any) -> Any:
-    value = asarray(a)
+    value: Any = asarray(a)
     for axis in map(int, as_sequence(axes)):
         axis += a.ndim * (axis < 0)
         result = route(func)(value, axis)
@@ -145,7 +145,7 @@ def call_vectorized(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
 
     def results(index: Index, convert: Callable[[Array], Any]) -> tuple[Any, ...]:
         values = given | {key: convert(array[index]) for key, array in spread.items()}
-        result = route(self.pyfunc)(*(values.pop(k) for k in range(len(arguments))), **values)
+        result = route(self.pyfunc)(*(values[k] for k in range(len(arguments))), **{k: values[k] for k in keywords})
         return result if type(result) is tuple else (result,)
 
     dtypes = self.otypes

@@ -29,17 +29,22 @@ from .refusals import module_reason, refuse
 # Takes the call's arguments by name. Returns one result's dims, a list with those of each, or None if it cannot tell.
 Rule = Callable[..., Any]
 RULES: dict[Any, Rule] = {}
+_FIXED_TYPES: set[Any] = {np.ndarray.partition, np.ndarray.sort}
 WRITES_TO_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
 WRITES_TO_FIRST |= {np.ndarray.fill, np.ndarray.partition, np.ndarray.put, np.ndarray.sort}
 # These decide the rank or the number of the results, so they are constants of the trace.
 _STRUCTURAL = re.compile(r"ax[ie]s\d?|keepdims|return_\w+|full|full_matrices|compute_uv|cov|ord|inplace|copy")
 
 
-def rule(*functions: Any) -> Callable[[Rule], Rule]:
-    """Registers a rule. It may be wrong only for arguments on which the function raises."""
+def rule(*functions: Any, types_vary: bool = False) -> Callable[[Rule], Rule]:
+    """Registers a rule. It may be wrong only for arguments on which the function raises.
+
+    `types_vary` says that the dtype or rank of a result depends on the data, or on whether there is any.
+    """
 
     def register(shapes: Rule) -> Rule:
         RULES.update(dict.fromkeys(functions, shapes))
+        _FIXED_TYPES.update(() if types_vary else functions)
         return shapes
 
     return register
@@ -119,7 +124,8 @@ def call_writing(function: Any, given: Arguments, place: int | str, has_effects:
         expected = Expected(np.ndarray, target.dtype, target.dims), returned
         written, result = call(writing, given.positional, given.keywords, expected, has_effects)
     else:
-        written, result = call_unknown(writing, given.positional, given.keywords, [target.dims, None])
+        shapes, vary = [target.dims, None], function not in _FIXED_TYPES
+        written, result = call_unknown(writing, given.positional, given.keywords, shapes, types_vary=vary)
     write(target, asarray(written, target.dtype))
     return target if type(result) is tuple and not result else result
 
@@ -133,6 +139,10 @@ def _written_place(function: Any, given: Arguments) -> int | str | None:
     if function in WRITES_TO_FIRST or in_place or is_at:
         return 0 if given.positional else positional_names(function)[0]
     return None
+
+
+def _as_operand(value: Any) -> Any:
+    return asarray(value) if hasattr(type(value), "__td_array__") else value
 
 
 def _pinned(value: Any) -> Any:
@@ -171,7 +181,7 @@ def call_function(function: Any, arguments: Sequence[Any], keywords: Mapping[str
         refuse(function, why)
     if module_of(function).startswith("numpy.testing"):
         return HANDLERS["effect"](function, arguments, keywords)
-    given = Arguments(function, arguments, keywords)
+    given = Arguments(function, *map_leaves(_as_operand, (tuple(arguments), dict(keywords))))
     for name, place in given.places.items():
         if _STRUCTURAL.fullmatch(name):
             given.put(place, map_leaves(_pinned, given.at(place)))
@@ -182,7 +192,8 @@ def call_function(function: Any, arguments: Sequence[Any], keywords: Mapping[str
     if draws_random_numbers(function):
         with _global_generator_restored():
             return call_unknown(function, given.positional, given.keywords, has_effects=True)
-    return call_unknown(function, given.positional, given.keywords, _shapes(function, given))
+    shapes = _shapes(function, given)
+    return call_unknown(function, given.positional, given.keywords, shapes, types_vary=function not in _FIXED_TYPES)
 
 
 def _shapes(function: Any, given: Arguments) -> list[Dims | None]:
@@ -205,5 +216,5 @@ def called_method(name: str) -> Callable[..., Any]:
     return method
 
 
-CALLED_METHODS = ("argpartition", "argsort", "byteswap", "partition", "sort")
+CALLED_METHODS = ("argpartition", "argsort", "byteswap", "partition", "sort", "tobytes")
 METHODS.update({name: called_method(name) for name in CALLED_METHODS})

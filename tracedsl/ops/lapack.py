@@ -25,12 +25,11 @@ def _matrices(a: Any) -> tuple[Shape, Size, Size]:
     return tuple(stack), rows, columns
 
 
-rule(linalg.inv, linalg.cholesky, linalg.matrix_power)(lambda a, **_: dims_of(a))
+rule(linalg.inv, linalg.cholesky)(lambda a, **_: dims_of(a))
+rule(linalg.matrix_power, types_vary=True)(lambda a, n: dims_of(a))
 rule(linalg.det)(lambda a: dims_of(a)[:-2])
 rule(linalg.slogdet)(lambda a: [dims_of(a)[:-2]] * 2)
 rule(linalg.cond, linalg.matrix_rank)(lambda x=None, A=None, **_: dims_of(A if x is None else x)[:-2])
-rule(linalg.eigvals, linalg.eigvalsh)(lambda a, **_: dims_of(a)[:-1])
-rule(linalg.eig, linalg.eigh)(lambda a, **_: [dims_of(a)[:-1], dims_of(a)])
 rule(linalg.svdvals)(lambda x: _svd(x, compute_uv=False))
 rule(linalg.tensorinv)(lambda a, ind=2: dims_of(a)[ind:] + dims_of(a)[:ind])
 rule(linalg.tensorsolve)(lambda a, b, axes=None: dims_of(a)[len(dims_of(b)) :] if axes is None else None)
@@ -38,7 +37,13 @@ rule(linalg.norm)(lambda x, axis=None, keepdims=False, **_: reduced(dims_of(x), 
 rule(linalg.matrix_norm)(lambda x, keepdims=False, **_: reduced(dims_of(x), (-2, -1), keepdims))
 
 
-@rule(linalg.pinv)
+@rule(linalg.eigh, linalg.eigvalsh)
+@rule(linalg.eig, linalg.eigvals, types_vary=True)
+def _eigen(a: Any, **_: Any) -> list[Dims]:
+    return [dims_of(a)[:-1], dims_of(a)]
+
+
+@rule(linalg.pinv, types_vary=True)
 def _pinv(a: Any, **_: Any) -> Dims:
     stack, rows, columns = _matrices(a)
     return (*stack, columns, rows)
@@ -94,8 +99,7 @@ def _series_value(x: Any, c: Any, tensor: Any = True) -> Dims | None:
     return dims_of(c)[1:] + dims_of(x) if tensor is True else None
 
 
-rule(np.polyder)(lambda p, m=1: (pos(dims_of(p)[0] - pos(as_size(m))),) if type(m) is int else None)
-rule(np.i0, *(getattr(np.emath, name) for name in ("sqrt", "log", "log2", "log10", "arccos", "arcsin", "arctanh")))(
-    lambda x: dims_of(x)
-)
+rule(np.polyder, types_vary=True)(lambda p, m=1: (pos(dims_of(p)[0] - pos(as_size(m))),))
+_EMATH = (getattr(np.emath, name) for name in ("sqrt", "log", "log2", "log10", "arccos", "arcsin", "arctanh"))
+rule(np.i0, *_EMATH, types_vary=True)(lambda x: dims_of(x))
 rule(np.kaiser)(lambda M, beta: (pos(as_size(M)),))

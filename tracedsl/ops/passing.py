@@ -38,7 +38,7 @@ def require(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
 
 
 @implements(np.trim_zeros)
-def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Array:
+def trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Array:
     if type(filt) is not Array:
         raise Unfused
     np.trim_zeros(np.ones((1,) * filt.ndim), trim, *([] if axis is None else [axis]))  # For NumPy's errors.

@@ -8,7 +8,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..errors import TraceError
+from ..trace.array import Array
 from ..trace.library import module_of
+from ..trace.primitives import constant
 from ..trace.registry import FUNCTIONS, Op, implements
 
 _FILES = "uses files. Read or write them outside the compiled function, and pass or return the arrays."
@@ -27,7 +29,7 @@ _NAMES = {
     _MATRICES: "asmatrix bmat matrix",
     _NOT_NUMBERS: "busday_count busday_offset busdaycalendar datetime64 datetime_as_string datetime_data fromstring "
     "is_busday recarray record timedelta64",
-    _MEMORY: "from_dlpack frombuffer isfortran may_share_memory ndarray shares_memory",
+    _MEMORY: "from_dlpack isfortran may_share_memory ndarray shares_memory",
     _ITERATORS: "nditer nested_iters",
     _PRINTS: "info show_config show_runtime",
     "makes arrays of objects. Use `np.vectorize`, or write the function with whole-array operations.": "frompyfunc",
@@ -37,8 +39,6 @@ REASONS |= {
     np.lib.Arrayterator: _ITERATORS,
     np.polynomial.set_default_printstyle: _SETTINGS,
     np.lib.array_utils.byte_bounds: _MEMORY,
-    np.lib.stride_tricks.as_strided: "depends on where elements lie in memory, which compiled code chooses. "
-    "Use `sliding_window_view`, `np.broadcast_to` or slices.",
 }
 MODULES = {
     "numpy.ctypeslib": _MEMORY,
@@ -66,7 +66,14 @@ def _refusal(function: Any) -> Op:
     return Op(lambda *arguments, **keywords: refuse(function, REASONS[function]), "refused", always=True)
 
 
-FUNCTIONS.update({function: _refusal(function) for function in REASONS if function not in FUNCTIONS})
+FUNCTIONS.update({function: _refusal(function) for function in REASONS})
+
+
+@implements(np.frombuffer, always=True)
+def frombuffer(buffer: Any, *arguments: Any, **keywords: Any) -> Array:
+    if type(buffer) is not bytes:
+        refuse(np.frombuffer, "shares memory with a buffer that may change. Call it outside the compiled function.")
+    return Array(constant(np.frombuffer(buffer, *arguments, **keywords)).cell, read_only=True)
 
 
 @implements(np.errstate, always=True)

@@ -20,6 +20,7 @@ from ..graph.types import Shape
 from ..trace.array import Array
 from ..trace.calls import SPARE_GENERATORS, Expected, Opaque, call, made_up
 from ..trace.convert import as_shape, as_size, asarray
+from ..trace.loops import Counted
 from ..trace.number import pinned
 from ..trace.primitives import broadcast_shapes
 from .called import Arguments, call_writing, dims_of
@@ -87,13 +88,17 @@ def _permutation(spare: Any, given: Arguments) -> Expected:
     return _like(spare(made_up(items, 1)), (pos(as_size(items)),))
 
 
+def _is_range(pool: Any) -> bool:
+    return type(pool) is range or (type(pool) is Counted and pool.bounds is not None)
+
+
 def _from_list(name: str, given: Arguments) -> Any:
     """What `random.choice`, `choices` or `sample` gives."""
     pool = given.get("seq", given.get("population"))
     if type(pool) is Array:
         kinds = [Expected(np.ndarray if pool.ndim > 1 else np.generic, pool.dtype, pool.dims[1:], pool.ndim > 1)]
     else:
-        kinds = [Expected(int, np.dtype(int))] if type(pool) is range else [Expected.like(made_up(x)) for x in pool]
+        kinds = [Expected.like(0)] if _is_range(pool) else [Expected.like(made_up(x)) for x in pool]
     if not kinds:
         raise IndexError("Cannot choose from an empty sequence")
     if any(kind != kinds[0] or kind.kind in (list, tuple, dict) for kind in kinds):

@@ -1,7 +1,8 @@
-"""Result shapes of sorting, order statistics, sets and histograms."""
+"""Result shapes of sorting, order statistics, sets, packed bits and histograms."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -53,19 +54,26 @@ def _unique(ar: Any, axis: Any = None, **flags: Any) -> list[Dims]:
     return [values, *(shape for flag, shape in optional.items() if flags.get(flag))]
 
 
-@rule(np.median, np.percentile, np.quantile)
+@rule(np.median)
+@rule(np.nanmedian, np.percentile, np.quantile, types_vary=True)  # A NaN keeps the dtype of `a`.
 def _quantiles(a: Any, q: Any = None, axis: Any = None, keepdims: Any = False, **_: Any) -> Dims:
     return dims_of(q) + reduced(dims_of(a), axis, keepdims)
 
 
-rule(np.nanmedian)(_quantiles)
-
-
-@rule(np.nanpercentile, np.nanquantile)
+@rule(np.nanpercentile, np.nanquantile, types_vary=True)
 def _nan_quantiles(a: Any, q: Any, **others: Any) -> Dims | None:
     # Of an empty array NumPy drops the axes of `q`, and it has its own order for those of a `q` of higher rank.
     regular = not dims_of(q) or (len(dims_of(q)) == 1 and current().facts.decide(at_least(product(dims_of(a)), 1)))
     return _quantiles(a, q, **others) if regular else None
+
+
+def _bits(a: Any, axis: Any, resized: Callable[[Size], Size]) -> Dims:
+    dims = dims_of(a) if axis is not None and dims_of(a) else (product(dims_of(a)),)
+    return with_axis(dims, axis or 0, resized(dims[axis or 0]))
+
+
+rule(np.packbits)(lambda a, axis=None, **_: _bits(a, axis, lambda size: (size + 7) // 8))
+rule(np.unpackbits)(lambda a, axis=None, count=None, **_: _bits(a, axis, lambda n: 8 * n) if count is None else None)
 
 
 def _bin_count(bins: Any) -> tuple[Any, Any]:
@@ -79,11 +87,11 @@ def _histogram(bins: list[Any]) -> list[Dims]:
     return [tuple(count for count, _ in counts), *((edges,) for _, edges in counts)]
 
 
-rule(np.histogram)(lambda bins=10, **_: None if type(bins) is str else _histogram([bins]))
-rule(np.histogram_bin_edges)(lambda bins=10, **_: None if type(bins) is str else _histogram([bins])[1])
+rule(np.histogram, types_vary=True)(lambda bins=10, **_: None if type(bins) is str else _histogram([bins]))
+rule(np.histogram_bin_edges, types_vary=True)(lambda bins=10, **_: None if type(bins) is str else _histogram([bins])[1])
 
 
-@rule(np.histogram2d)
+@rule(np.histogram2d, types_vary=True)
 def _histogram2d(bins: Any = 10, **_: Any) -> list[Dims] | None:
     if type(bins) in (list, tuple):
         return _histogram(list(bins) if len(bins) == 2 else [bins, bins])
@@ -91,7 +99,7 @@ def _histogram2d(bins: Any = 10, **_: Any) -> list[Dims] | None:
     return None if dims_of(bins) else _histogram([bins, bins])
 
 
-@rule(np.histogramdd)
+@rule(np.histogramdd, types_vary=True)
 def _histogramdd(sample: Any, bins: Any = 10, **_: Any) -> list[Dims] | None:
     if type(bins) in (list, tuple):
         return _histogram(list(bins))

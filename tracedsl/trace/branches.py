@@ -13,7 +13,7 @@ from ..errors import PACKAGE, TraceError
 from ..graph.facts import Condition
 from ..graph.nodes import NO_VALUE, Block, Branch
 from ..graph.sizes import Size, Symbol
-from .context import NeedsUnrolling, current, origin, user_line
+from .context import NeedsUnrolling, Unreachable, current, origin, user_line
 from .flow import RESULT, RETURNED
 from .merge import UNBOUND, UNUSED, Clash, Receipts, Same, Unsure, Untypable, connect, hand_over, join, receive
 from .number import Number, check, of_condition, python_number, truth
@@ -22,10 +22,6 @@ from .trees import children, has_traced
 # For each variable that a statement assigns: its name, whether it is read later, and its last line on each path.
 Variables = tuple[tuple[str, bool, int, int], ...]
 RAISED = object()
-
-
-class Unreachable(BaseException):
-    """Every path to this point raises at run time."""
 
 
 class State:

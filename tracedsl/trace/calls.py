@@ -22,9 +22,9 @@ from ..graph.sizes import Size
 from ..graph.types import NAMES, OBJECT, ArrayType
 from .array import Array
 from .cell import Cell
-from .context import Trace, current
+from .context import Trace, Unreachable, current, origin
 from .number import DEFAULT_DTYPES, Number, run_time_form
-from .primitives import supported
+from .primitives import constant_value, supported
 from .registry import HANDLERS
 from .trees import Traced, is_users, leaves, map_leaves, template
 
@@ -51,7 +51,7 @@ _UNSHARED = _references_to_new_array()
 
 def _forwarded(function: Any) -> Callable[..., Any]:
     def method(self: Opaque, *arguments: Any, **keywords: Any) -> Any:
-        if self.sample is None:
+        if self.specimen is None:
             self._refuse()
         return call_unknown(function, (self, *arguments), keywords)
 
@@ -61,15 +61,15 @@ def _forwarded(function: Any) -> Callable[..., Any]:
 class Opaque(Traced):
     """An object that exists only at run time, of class `kind`. It can be passed to calls, or returned.
 
-    One that a pure function made, such as a spline, has a `sample` of its kind, and its methods are pure calls too.
+    One that a pure function made, such as a spline, has a `specimen` of its kind, and its methods are pure calls too.
     """
 
-    __slots__ = ("cell", "kind", "node", "sample")
+    __slots__ = ("cell", "kind", "node", "specimen")
     is_scalar = False
 
-    def __init__(self, node: Node, kind: type, sample: Any = None) -> None:
-        self.node, self.kind, self.sample = node, kind, sample
-        self.cell = None if sample is None else Cell(node)  # The twin of the arrays that the object may hold on to.
+    def __init__(self, node: Node, kind: type, specimen: Any = None) -> None:
+        self.node, self.kind, self.specimen = node, kind, specimen
+        self.cell = None if specimen is None else Cell(node)  # The twin of the arrays that the object may hold on to.
 
     def read(self) -> Node:
         return self.node
@@ -79,14 +79,14 @@ class Opaque(Traced):
         return self.kind
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(self.kind if self.sample is None else self.sample, name):
+        if name.startswith("_") or not hasattr(self.kind if self.specimen is None else self.specimen, name):
             raise AttributeError(f"'{self.kind.__name__}' object has no attribute '{name}'")
         method: Any = getattr(self.kind, name, None)
-        if self.sample is None:
+        if self.specimen is None:
             if not callable(method):
                 self._refuse()
             return lambda *arguments, **keywords: HANDLERS["effect"](method, (self, *arguments), keywords)
-        if getattr(getattr(self.sample, name), "__self__", None) is self.sample:
+        if getattr(getattr(self.specimen, name), "__self__", None) is self.specimen:
             return functools.partial(_forwarded(method), self)
         value = call_unknown(lambda owner: copy.deepcopy(getattr(owner, name)), (self,), {})
         _pair(value, self)
@@ -114,7 +114,7 @@ class Expected:
     dtype: np.dtype = OBJECT
     dims: Dims = ()
     is_view: bool = False  # Whether NumPy's result may share memory with an operand.
-    sample: Any = dataclasses.field(default=None, compare=False)
+    specimen: Any = dataclasses.field(default=None, compare=False)
 
     @staticmethod
     def like(value: Any) -> Expected:
@@ -147,7 +147,7 @@ def _stand_in(trace: Trace, expected: Expected, named: dict[str, Size]) -> tuple
         dims.append(size)
     node = Input(ArrayType(expected.dtype, tuple(dims)), (), by_reference=expected.kind is np.ndarray)
     if expected.dtype == OBJECT:
-        return node, None if expected.kind is type(None) else Opaque(node, expected.kind, expected.sample)
+        return node, None if expected.kind is type(None) else Opaque(node, expected.kind, expected.specimen)
     if expected.kind in DEFAULT_DTYPES:
         return node, Number(expected.kind, node)
     trace.may_reorder |= len(dims) > 1
@@ -163,6 +163,11 @@ def _pair(results: Any, operands: Any) -> None:
     for cell in made:
         for other in given:
             cell.pair_with(other)
+
+
+def _real(value: Any) -> Any:
+    """A traced `range` or a long list stands for one only while tracing, so the real one is made for the call."""
+    return value.__td_real__() if hasattr(type(value), "__td_real__") else value
 
 
 def _invocation(function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
@@ -201,7 +206,7 @@ def _described(result: Any, operands: Sequence[Any]) -> Any:
     def describe(item: Any) -> Expected:
         expected = Expected.like(item)
         if expected.dtype == OBJECT:
-            return dataclasses.replace(expected, sample=item, is_view=item is not None)
+            return dataclasses.replace(expected, specimen=item, is_view=item is not None)
         return dataclasses.replace(expected, is_view=_is_view(item, operands))
 
     return map_leaves(describe, result)
@@ -215,7 +220,7 @@ def _runner(invoke: Any, expected: Any, is_pure: bool, unexpected: Callable[[Any
     wanted, single = list(leaves(expected)), type(expected) is Expected
     forms = [(item.kind, item.dtype, len(item.dims)) for item in wanted]
     context, ndarray = _QUIET.copy if is_pure else contextvars.copy_context, np.ndarray
-    if any(item.sample is not None for item in wanted):
+    if any(item.specimen is not None for item in wanted):
         # The object may keep its operands, and compiled code reuses their memory.
         invoke = functools.partial(lambda f, *xs: f(*(x.copy() if type(x) is ndarray else x for x in xs)), invoke)
 
@@ -285,6 +290,7 @@ def call(
     The function must not write to its arguments. The types of its results are checked on every call.
     """
     trace, named = current(), {}  # type: ignore[var-annotated]
+    arguments, keywords = map_leaves(_real, (tuple(arguments), dict(keywords)))
     operands, invoke = _invocation(function, arguments, keywords)
     wanted, rebuild = template(expected, lambda leaf: type(leaf) is Expected)
     pairs = [_stand_in(trace, item, named) for item in wanted]
@@ -314,9 +320,11 @@ def made_up(value: Any, length: int | None = None) -> Any:
             return number(item.held) if isinstance(item.held, Size) else item.kind(0.5 if item.kind is float else 1)
         if type(item) is Opaque:
             spare = [make(0) for kind, make in SPARE_GENERATORS.items() if issubclass(item.kind, kind)]
-            return spare[0] if spare else item.sample
+            return spare[0] if spare else item.specimen
         if type(item) is not Array:
             return item
+        if (known := constant_value(item)) is not None:
+            return known.copy()[() if item.is_scalar else ...]
         shape = [max(number(size), 0) for size in item.dims]
         if len(shape) > 1 and shape[-1] == shape[-2]:
             data: Any = np.broadcast_to(np.eye(shape[-1]) * 0.5 + 0.25, shape)
@@ -345,31 +353,34 @@ def _guess(function: Callable[..., Any], arguments: Sequence[Any], keywords: Map
     return None
 
 
+def _with_shapes(expected: Any, shapes: Sequence[Dims | None]) -> Any:
+    items, rebuild = template(expected, lambda leaf: type(leaf) is Expected)
+    for position, (item, dims) in enumerate(zip(items, shapes)):
+        if dims is not None and len(dims) == len(item.dims):
+            items[position] = dataclasses.replace(item, dims=tuple(dims))
+    return rebuild(items)
+
+
 def call_unknown(
     function: Callable[..., Any],
     arguments: Sequence[Any],
     keywords: Mapping[str, Any],
     shapes: Sequence[Dims | None] = (),
     has_effects: bool = False,
+    types_vary: bool = True,
 ) -> Any:
     """Calls a function whose results' types are a guess. Their sizes depend on data, unless `shapes` gives them.
 
-    A wrong guess shows at run time. If nothing has been written or printed by then, the call is traced again.
+    If the types may vary with the data, a wrong guess shows at run time. Unless something has been written or printed
+    by then, the function is traced again.
     """
     trace = current()
-    _invocation(function, arguments, keywords)  # Refuses the user's functions before a guess can run them.
-    trace.guessed_calls += 1
-    key = ("call", trace.guessed_calls)
+    operands, _ = _invocation(function, arguments, keywords)  # Refuses the user's functions before a guess runs them.
+    key = ("call", trace.guessed_calls, origin(), name_of(function), *((x.dtype, len(x.shape)) for x in operands))
     expected = trace.hints[key] if key in trace.hints else _guess(function, arguments, keywords)
-    if expected is None:
-        first = next((x for x in leaves(tuple(arguments)) if type(x) is Array), None)
-        guesses = [dims or () for dims in shapes] or [(None,) * (first.ndim if first is not None else 0)]
-        items = [Expected(np.ndarray if dims else np.generic, np.dtype(float), dims) for dims in guesses]
-        expected = items[0] if len(items) == 1 else tuple(items)
-    items, rebuild = template(expected, lambda leaf: type(leaf) is Expected)
-    for position, (item, dims) in enumerate(zip(items, shapes)):
-        if dims is not None and len(dims) == len(item.dims):
-            items[position] = dataclasses.replace(item, dims=tuple(dims))
+    if expected is not None and not types_vary and key not in trace.hints:
+        return call(function, arguments, keywords, _with_shapes(expected, shapes), has_effects)
+    trace.guessed_calls += 1
     effects_before, in_loop = trace.has_effects or has_effects, len(trace.blocks) > 1
 
     def surprised(result: Any, operands: Any) -> Exception:
@@ -380,4 +391,15 @@ def call_unknown(
             )
         return Surprise(key, _described(result, operands))
 
-    return call(function, arguments, keywords, rebuild(items), has_effects, surprised)
+    if expected is not None:
+        trace.hints[key] = expected
+    elif not effects_before:
+        # The trace ends here, with a call that raises or is sure to surprise, and so learns from the real operands.
+        call(function, arguments, keywords, Expected(Surprise), has_effects, surprised)
+        raise Unreachable
+    else:
+        first = next((x for x in leaves(tuple(arguments)) if type(x) is Array), None)
+        guesses = [dims or () for dims in shapes] or [(None,) * (first.ndim if first is not None else 0)]
+        items = [Expected(np.ndarray if dims else np.generic, np.dtype(float), dims) for dims in guesses]
+        expected = items[0] if len(items) == 1 else tuple(items)
+    return call(function, arguments, keywords, _with_shapes(expected, shapes), has_effects, surprised)

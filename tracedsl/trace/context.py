@@ -45,6 +45,10 @@ class Restart(BaseException):
         self.key, self.hint = key, hint
 
 
+class Unreachable(BaseException):
+    """Every path to this point raises at run time."""
+
+
 class NeedsUnrolling(TraceError):
     """Code that might be traced if one of `loops` ran at trace time; any enclosing loop, if that is None."""
 

@@ -211,7 +211,7 @@ def write_refusal(what: str) -> TraceError:
 
 def route(function: Any) -> Any:
     """What to call in place of `function`."""
-    if is_users(function) or type(function) in (Routed, functools.partial) or not callable(function):
+    if is_users(function) or issubclass(type(function), Traced | Routed | functools.partial) or not callable(function):
         return function
     if type(function) is MethodType and not is_library(function.__func__):
         inner = function.__func__

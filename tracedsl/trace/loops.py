@@ -19,6 +19,7 @@ from ..graph.sizes import Size, pos, smaller
 from ..graph.types import BOOL, ArrayType
 from .array import Array
 from .branches import RAISED, State, Variables, branch_on, choose, negate, outer_sizes, run_block, settled
+from .calls import Expected, call
 from .context import NeedsUnrolling, Restart, current
 from .convert import as_size
 from .merge import UNUSED, Form, Receipts, Same, Scalar, connect, hand_over, join, receive
@@ -31,8 +32,11 @@ _SHORT, _MOST_COPIES = 4, 16  # A constant loop is unrolled up to this many trip
 class Counted:
     """A sequence whose length is a size. `span` is the length where it is positive, and simpler to reason about."""
 
-    def __init__(self, span: Size, item: Callable[[Size], Any]) -> None:
-        self.span, self.item = span, item
+    def __init__(self, span: Size, item: Callable[[Size], Any], bounds: tuple[Any, ...] | None = None) -> None:
+        self.span, self.item, self.bounds = span, item, bounds  # `bounds` are the arguments of a `range`.
+
+    def __td_real__(self) -> Any:
+        return list(self) if self.bounds is None else call(range, self.bounds, {}, Expected(range))
 
     def __len__(self) -> int:
         return current().pin(pos(self.span), "Iterating here")
@@ -53,7 +57,7 @@ def counted_range(*bounds: Any) -> Counted:
     trace.require(equal(step, 0).negated(), lambda: range(0, 0, 0))
     if trace.facts.is_static(step):
         trace.decide(at_least(step, 0))
-    return Counted(-((start - stop) // step), lambda position: of_size(start + step * position, limit))
+    return Counted(-((start - stop) // step), lambda position: of_size(start + step * position, limit), bounds)
 
 
 def as_counted(value: Any) -> Counted | None:
@@ -121,7 +125,9 @@ def _trace_loop(site: Hashable, state: State, span: Size | None, go: Any, trip: 
     """`trip(index)` traces the body and returns whether to go on."""
     trace, before, is_outer = current(), state.get(), outer_sizes()
     forms: dict[str, Form] = {name: Same(before[name]) for name in state.lines}
+    guessed_calls = trace.guessed_calls
     for _ in range(50):
+        trace.guessed_calls = guessed_calls  # A call has one number, however often the body is traced.
         index = trace.symbol("trip", 0, None if span is None else span - 1)
         block, outer_nodes = Block(), sum(len(outer.nodes) for outer in trace.blocks)
         receipts: Receipts = []

@@ -21,7 +21,7 @@ from ..graph.nodes import Input
 from ..graph.sizes import Size
 from ..graph.types import OBJECT, ArrayType
 from .array import Array
-from .calls import Opaque
+from .calls import Expected, Opaque, call
 from .cell import Cell
 from .context import Trace
 from .library import Namespace, Routed, is_library, is_pure
@@ -61,6 +61,9 @@ class NumberList(Sequence[Any]):
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
         return self._kind
+
+    def __td_real__(self) -> Any:
+        return call(lambda array, kind=self._kind: kind(array.tolist()), [self._array], {}, Expected(self._kind))
 
     def __td_array__(self) -> Array:
         return self._array.copy()

@@ -11,22 +11,21 @@ from typing import Any
 
 from ..errors import TraceError
 from ..graph.facts import Guard, equal
-from ..graph.nodes import Graph, Node
+from ..graph.nodes import Graph, Node, View
 from ..graph.signature import Signature
 from ..graph.sizes import Size, Symbol
-from ..graph.types import NAMES, OBJECT
+from ..graph.types import NAMES, OBJECT, ArrayType
 from . import hooks
 from .array import Array
-from .branches import Unreachable
 from .calls import Opaque
 from .cell import EXACT_ALIASING
-from .context import ACTIVE, NeedsUnrolling, Restart, Trace, current, is_mutable
+from .context import ACTIVE, NeedsUnrolling, Restart, Trace, Unreachable, current, is_mutable
 from .convert import asarray
 from .loops import escalate
 from .number import kind_of
 from .objects import Jitted, as_returned, source_of
 from .outside import Outside
-from .primitives import copy
+from .primitives import axes, copy
 from .registry import HANDLERS, registers
 from .sources import Source
 from .trees import Rebuild, Traced, is_users, leaves, template
@@ -188,4 +187,8 @@ def _result_node(array: Array, uses: collections.Counter[Any]) -> Node:
         # Nothing else can see the base, so only the elements in view are computed.
         return copy(array).cell.own()
     cell.own()
-    return array.read()
+    if array.index is None and not (array.is_view and (uses[cell] > 1 or cell.source is not None)):
+        return cell.node
+    # Not shared, because equal views are still distinct objects.
+    index = tuple(axes(array.ndim)) if array.index is None else array.index
+    return current().add(View(ArrayType(array.dtype, array.dims), (cell.node,), index))
