@@ -63,9 +63,13 @@ def named_target(triple: str, cpu: str) -> Target:
         f"define {kind} @probe{number}({kind} %a) {{\n%b = {instruction}\nret {kind} %b\n}}\n"
         for number, (kind, instruction, _) in enumerate(_PROBES.values())
     )
-    # With a name it does not know, LLVM would end the process for want of 64-bit instructions.
+    # With a name it does not know, LLVM would end the process for want of 64-bit instructions. Given those, such
+    # a CPU shows by lacking the atomic ones that every real one has.
+    text += "define i64 @atomic(ptr %a) {\n%b = load atomic i64, ptr %a seq_cst, align 8\nret i64 %b\n}\n"
     attributes = "+64bit,+sse2"
     assembly = _machine(triple, cpu, attributes).emit_assembly(llvm.parse_assembly(text))
+    if "__atomic_load" in assembly:
+        raise ValueError(f"TRACEDSL_CPU={cpu} is not a CPU that LLVM knows. Try haswell for AVX2, or x86-64 for SSE2.")
     return Target(triple, cpu, attributes, frozenset(name for name, probe in _PROBES.items() if probe[2] in assembly))
 
 

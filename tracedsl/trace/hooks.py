@@ -78,6 +78,12 @@ def text(make: Callable[..., str], is_message: bool, /, *values: Any, **named: A
     return calls.call(make, values, named, calls.Expected(str))
 
 
+def contains(item: Any, container: Any, answer: bool) -> Any:
+    """`item in container`, or without `answer`, `not in`. Python would make an array's answer a plain bool."""
+    found = truth(container.__contains__(item)) if type(container) is Array else item in container
+    return found if answer else negate(found)
+
+
 def identical(a: Any, b: Any, answer: bool) -> Any:
     """`a is b`, or without `answer`, `a is not b`."""
     for one, other in ((a, b), (b, a)):
@@ -90,7 +96,7 @@ def identical(a: Any, b: Any, answer: bool) -> Any:
             raise TraceError("Whether these are the same object is not known while tracing. Compare their values.")
         for source in sources if None not in sources else ():
             current().outside.assume(source, "is")
-    return (real_object(unrouted(a)) is real_object(unrouted(b))) == answer
+    return (a is b or real_object(unrouted(a)) is real_object(unrouted(b))) == answer
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from .array import Array
 from .context import current, origin
 from .convert import asarray, lift
 from .registry import FUNCTIONS, HANDLERS, Unfused, registers
-from .trees import Traced, has_traced, is_users, leaves, map_leaves
+from .trees import Traced, has_traced, is_users, leaves
 
 _NUMERIC = {"numpy", "scipy"}
 _PURE = {"builtins", "math", "cmath", "operator", "itertools", "functools", "collections", "dataclasses", "typing"}
@@ -85,8 +85,8 @@ class Routed:
         self.__td_target__ = function.__td_target__ if type(function) is Routed else function
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        arguments, keywords = map_leaves(unrouted, (arguments, keywords))
-        return route(self.__td_target__)(*arguments, **keywords)
+        named = {name: unrouted(value) for name, value in keywords.items()}
+        return route(self.__td_target__)(*unrouted(arguments), **named)
 
     def __getattr__(self, name: str) -> Any:
         # NumPy takes any object with a `dtype` for one.
@@ -125,6 +125,8 @@ def routed(value: Any) -> Any:
 
 
 def unrouted(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(unrouted, value))
     return value.__td_target__ if type(value) in (Routed, Namespace) else value
 
 

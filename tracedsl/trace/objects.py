@@ -13,7 +13,7 @@ import numpy as np
 
 from ..errors import TraceError
 from .array import Array, fresh
-from .context import ACTIVE
+from .context import ACTIVE, NeedsUnrolling, current
 from .convert import asarray
 from .library import is_library, is_pure, note_change, route, routed, write_refusal
 from .number import kind_of
@@ -21,7 +21,7 @@ from .registry import HANDLERS
 from .rewrite import check_traceable_as_is, rewritten
 from .source_code import nested_code
 from .sources import MISSING, Source
-from .trees import Rebuild, map_leaves
+from .trees import Rebuild, children, map_leaves
 
 if TYPE_CHECKING:
     from .outside import Outside
@@ -84,7 +84,10 @@ class Instance:
             set_attribute(self, name, value)
 
     def __delattr__(self, name: str) -> None:
-        refuse_write(f"the attribute `{name}`")
+        if _get(self, "source") is not None:
+            refuse_write(f"the attribute `{name}`")
+        note_change(self)
+        delattr(_get(self, "target"), name)
 
     def __td_children__(self) -> tuple[Sequence[Any], Rebuild] | None:
         outside, source, target = (_get(self, slot) for slot in Instance.__slots__)
@@ -156,7 +159,7 @@ def _forward(name: str, required: bool) -> Callable[..., Any]:
 _BINARY = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift")
 _OPTIONAL = ["lt", "le", "gt", "ge", "eq", "ne", "hash", *(side + name for name in _BINARY for side in ("", "r", "i"))]
 _REQUIRED = ["call", "getitem", "setitem", "len", "iter", "contains", "neg", "abs", "index", "int", "float", "repr"]
-for _name in [*_OPTIONAL, *_REQUIRED, "enter", "exit"]:
+for _name in [*_OPTIONAL, *_REQUIRED, "next", "reversed", "enter", "exit"]:
     setattr(Instance, f"__{_name}__", _forward(f"__{_name}__", _name not in _OPTIONAL))
 
 
@@ -269,7 +272,15 @@ class UserFunction(Instance):
                 [names.adapt(x) for x in arguments],
                 {k: names.adapt(x) for k, x in keywords.items()},
             )
-        return function(*arguments, **keywords)
+        try:
+            return function(*arguments, **keywords)
+        except NeedsUnrolling as error:
+            if hooked is not None:
+                raise
+            raise TraceError(
+                f"The source of `{code.co_name}` is not available, and without it control flow cannot depend on data. "
+                "Define the function in a file or a notebook cell."
+            ).with_traceback(error.__traceback__) from None
 
 
 def real_object(value: Any) -> Any:
@@ -283,11 +294,9 @@ def source_of(value: Any) -> Source | None:
 
 
 def as_returned(value: Any) -> Any:
-    """The result of a compiled function: each number in it is a 0-d array."""
-
-    def leaf(item: Any) -> Any:
-        is_scalar = item.is_scalar if type(item) is Array else issubclass(type(item), np.number | np.bool_)
-        too_big = type(item) is int and not -(2**63) <= item < 2**64
-        return fresh(asarray(item).snapshot()) if (is_scalar or kind_of(item)) and not too_big else item
-
-    return map_leaves(leaf, value)
+    """The result of a compiled function: each number in it is a 0-d array, unless its container is the caller's."""
+    if (parts := children(value)) and id(value) not in current().outside.containers:
+        return parts[1](list(map(as_returned, parts[0])))
+    is_scalar = value.is_scalar if type(value) is Array else issubclass(type(value), np.number | np.bool_)
+    too_big = type(value) is int and not -(2**63) <= value < 2**64
+    return fresh(asarray(value).snapshot()) if (is_scalar or kind_of(value)) and not too_big else value

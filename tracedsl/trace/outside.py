@@ -33,6 +33,7 @@ from .trees import children
 
 _BY_VALUE = (str, bytes, range, frozenset)
 _OPAQUE = {"numpy.random": ("Generator", "RandomState"), "random": ("Random",), "logging": ("Logger",)}
+_CACHED = type(functools.cache(len))
 _LONG = 64  # A longer list of numbers is one hidden array, not a hidden argument for each.
 
 
@@ -215,8 +216,15 @@ class Outside:
         if kind is functools.partial:
             function, given, named = (self.bring(self.attribute(source, name)) for name in ("func", "args", "keywords"))
             return functools.partial(Routed(function), *given, **named)
+        if kind is _CACHED:
+            # What it remembers is part of what it returns, so the real one runs on every call.
+            self.assume(source, "is")
+            return lambda *arguments, **keywords: call_unknown(value, arguments, keywords)
         if kind is FunctionType or isinstance(value, Jitted):
             return UserFunction(self, source)
+        if isinstance(value, type):
+            self.assume(source, "is")
+            return UserClass(self, source)
         if kind not in (tuple, slice):
             first = self._mutable.setdefault(id(value), source)
             if first is not source:
@@ -224,9 +232,6 @@ class Outside:
                 if self._brought[first] is MISSING:
                     raise TraceError(f"`{first.label}` contains itself. Pass the arrays in it instead.")
                 return self._brought[first]
-        if isinstance(value, type):
-            self.assume(source, "is")
-            return UserClass(self, source)
         return self._container(source, value) if kind is set or children(value) else Instance(self, source)
 
     def _container(self, source: Source, value: Any) -> Any:

@@ -58,8 +58,8 @@ def compile_definition(tree: Definition, code: CodeType, free: tuple[str, ...], 
     module.body[-1].body[0].body = [  # type: ignore[attr-defined]
         ast.copy_location(ast.Expr(tree), tree) if isinstance(tree, ast.Lambda) else tree
     ]
-    if isinstance(tree, ast.FunctionDef) and tree.name not in free:
-        module.body[-1].body[0].body.insert(0, ast.Global([tree.name], lineno=1, col_offset=0))  # type: ignore[attr-defined]
+    if unbound := sorted({getattr(tree, "name", "__class__"), "__class__"} - set(free)):
+        module.body[-1].body[0].body.insert(0, ast.Global(unbound, lineno=1, col_offset=0))  # type: ignore[attr-defined]
     with warnings.catch_warnings(action="ignore"):
         compiled = compile(module, code.co_filename, "exec", flags=code.co_flags & _LAZY_ANNOTATIONS, dont_inherit=True)
     outer = next(inner for inner in nested_code(compiled) if inner.co_name == "__td_outer__")
