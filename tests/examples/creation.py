@@ -98,13 +98,15 @@ EXAMPLES = [
         np.arange, lambda: (np.arange(3), np.arange(1, 0, -0.1), np.arange(0, 1, np.inf), np.arange(2, dtype="c8"))
     ),
     Example(np.arange, lambda a: np.arange(a * np.inf), "float"),
-    Example(np.linspace, np.linspace, "float in -9:9, float in -9:9, int in -1:40"),
+    Example(np.linspace, lambda a, b, c: np.linspace(a, b, c), "float in -9:9, float in -9:9, int in -1:40"),
     Example(np.linspace, lambda a, b, n: np.linspace(a, b, n, False, axis=-1), "floating[k], floating[k], int in 0:9"),
     Example(
         np.linspace, lambda a, n: np.linspace(a, 9, n, retstep=True, dtype=int), "int in -9:9, int in 0:9", traces=2
     ),
     Example(np.logspace, lambda a, n: np.logspace(a, 2, n, base=2), "float in -3:3, int in 0:40", exact=False),
-    Example(np.geomspace, np.geomspace, "float in 1:9, float in 1:9, int in 0:40", exact=False),
+    Example(
+        np.geomspace, lambda a, b, c: np.geomspace(a, b, c), "float in 1:9, float in 1:9, int in 0:40", exact=False
+    ),
     Example(
         [np.fft.fftfreq, np.fft.rfftfreq], lambda n, d: (np.fft.fftfreq(n, d), np.fft.rfftfreq(n)), "int in 0:40, float"
     ),

@@ -89,7 +89,7 @@ EXAMPLES = [
         largest=6,
     ),
     Example(GET, lambda x, mask: x[mask], "any[..., n], bool[..., n]"),
-    Example(GET, lambda x, mask: x[mask], "f32[n], bool[m]", largest=2),
+    Example(GET, lambda x, mask: x[mask], "f32[n], bool[m]", largest=2, traces=2),
     Example(GET, lambda x, mask: (x[mask], x.T[:, mask], x[mask, 0], x[mask, None, 1:]), "f32[n, m + 1], bool[n]"),
     Example(GET, lambda x, mask: (x[mask], x[mask, -1]), "f32[n, m, 3], bool[n, m]"),
     Example(GET, lambda x, y: x[x > y] - y[x > y], "f32[n, m], f32[n, m]"),
@@ -102,7 +102,7 @@ EXAMPLES = [
         Example(GET, lambda x, key=key: x[key], "f32[n]")
         for key in (1.0, "a", (0, 0), (..., ...), [0.5], slice(1.5), slice(0, 1, 0), [slice(None)])
     ),
-    Example(GET, operator.getitem, "f32[n], f32[k]"),
+    Example(GET, lambda a, b: operator.getitem(a, b), "f32[n], f32[k]"),
     Example(GET, triangle_sums, "i16[n, n]"),
     Example(GET, follow, "i16[n], i32[k] in -n:n+1"),
     Example(SET, lambda x, y: put(x, np.s_[1:], y), "any[n + 1], any[n]"),
@@ -145,19 +145,19 @@ EXAMPLES = [
     Example(".set real", lambda x, v: setattr(x, "real", v), "inexact[n], f64[n]"),
     Example(".set imag", lambda x, v: setattr(x, "imag", v), "inexact[n], float"),
     Example(".fill", lambda x, v: x.fill(v), "any[..., n], int in -200:200"),
-    Example(np.copyto, np.copyto, "f32[n, m], any[m]"),
+    Example(np.copyto, lambda a, b: np.copyto(a, b), "f32[n, m], any[m]"),
     Example(np.copyto, lambda x, v, mask: np.copyto(x, v, where=mask), "real[n, m], float, bool[m]"),
-    Example(np.putmask, np.putmask, "f64[n, m], bool[n, m], f32[k]"),
+    Example(np.putmask, lambda a, b, c: np.putmask(a, b, c), "f64[n, m], bool[n, m], f32[k]"),
     Example(np.putmask, lambda x: np.putmask(x, x > 0, 3), "real[n]"),
-    Example(np.place, np.place, "f64[n, m], bool[n, m], f64[k]"),
+    Example(np.place, lambda a, b, c: np.place(a, b, c), "f64[n, m], bool[n, m], f64[k]"),
     Example(np.place, lambda x: np.place(x, x > 0, 3), "real[n]"),
-    Example(np.put, np.put, "f32[n + 1, m + 1], i64[k] in -n:n, f64[j]"),
+    Example(np.put, lambda a, b, c: np.put(a, b, c), "f32[n + 1, m + 1], i64[k] in -n:n, f64[j]"),
     *(
         Example(".put", lambda x, i, mode=mode: x.put(i, 5, mode=mode), "f32[n + 1], i64[k] in -99:99")
         for mode in ("wrap", "clip")
     ),
     Example(np.put_along_axis, lambda x, i, v: np.put_along_axis(x, i, v, 1), "f32[n, m], i64[n, k] in -m:m, float"),
-    Example(np.fill_diagonal, np.fill_diagonal, "f32[n, m], f64[k]"),
-    Example(np.fill_diagonal, np.fill_diagonal, "f32[n, n, m], float", largest=3),
+    Example(np.fill_diagonal, lambda a, b: np.fill_diagonal(a, b), "f32[n, m], f64[k]"),
+    Example(np.fill_diagonal, lambda a, b: np.fill_diagonal(a, b), "f32[n, n, m], float", largest=3),
     Example(np.fill_diagonal, lambda x: np.fill_diagonal(x, 4, wrap=True), "i8[n, m]"),
 ]

@@ -33,6 +33,7 @@ EXAMPLES = [
         lambda c, x: (np.compress(c, x), x.compress(c, 0)),
         "bool[k], f32[n, m + 1]",
         largest=9,
+        traces=2,
     ),
     Example(np.extract, lambda x: np.extract(x > 0, x), "f32[..., n]"),
     Example(
@@ -61,12 +62,12 @@ EXAMPLES = [
         lambda x, bins: (np.digitize(x, bins), np.digitize(x, bins[::-1], True)),
         "real[..., k], f32[n] in -9:9 sorted",
     ),
-    Example(np.digitize, np.digitize, "f32[k], i8[n]", largest=4),
+    Example(np.digitize, lambda a, b: np.digitize(a, b), "f32[k], i8[n]", largest=4),
     Example(np.bincount, lambda x, k: (np.bincount(x), np.bincount(x, minlength=k)), "bits[n] in 0:20, int in -1:30"),
     Example(np.bincount, lambda x: np.bincount(x, minlength=256), "u8[n]"),
-    Example(np.bincount, np.bincount, "i64[n] in -1:9, real[n]", traces=2),
+    Example(np.bincount, lambda a, b: np.bincount(a, b), "i64[n] in -1:9, real[n]", traces=2),
     Example(np.histogram, lambda x, k: np.histogram(x, k), "ordered[..., n] in 0:100, int in 0:12"),
     Example(np.histogram, lambda x, a: np.histogram(x, 7, (a, 3), density=True), "ordered[n] in 0:5, float in -2:4"),
     Example(np.histogram, lambda x: np.histogram(x), "f32[n]"),
-    Example(np.histogram, np.histogram, "f32[n], f64[k + 1] in -9:9 sorted"),
+    Example(np.histogram, lambda a, b: np.histogram(a, b), "f32[n], f64[k + 1] in -9:9 sorted"),
 ]

@@ -36,7 +36,7 @@ EXAMPLES = [
     Example([np.reshape, ".reshape"], lambda x: (np.reshape(x, -1) + 1, x.reshape(x.shape[::-1]) + 1), "i16[...]"),
     Example(".reshape", lambda x: (x.reshape(-1, 2, 2) + 1, x.reshape(2, -1, order="F") + 1), "i16[n, 4]"),
     Example(".reshape", lambda x: x.reshape(len(x), -1, 2) + 1, "i16[n, m]"),
-    Example(".reshape", lambda x, k: x.reshape(k, -1) + 1, "i16[n], int in -2:5"),
+    Example(".reshape", lambda x, k: x.reshape(k, -1) + 1, "i16[n], int in -2:5", traces=2),
     Example(".reshape", lambda x, k: x.reshape(k) + 1, "i16[12], i64[2] in -1:7"),
     Example(".reshape", lambda x: x[x > 0].reshape(-1, 2), "i16[n]"),
     Example(".reshape", lambda x: x.reshape(-1), "i16[n, m]", traces=None),
@@ -122,6 +122,6 @@ EXAMPLES = [
     Example(np.tile, lambda x, k: (np.tile(x, k), np.tile(x, (2, 1, k))), "f32[..., n], int in -1:4"),
     Example([np.repeat, ".repeat"], lambda x, k: (np.repeat(x, k), x.repeat(2, 0)), "f32[..., n], int in -1:4"),
     Example(np.repeat, lambda x, counts: np.repeat(x, counts, 1), "any[m, n], integer[n] in 0:4"),
-    Example(np.repeat, np.repeat, "f32[n], i64[k] in -1:4", traces=None, largest=3),
+    Example(np.repeat, lambda a, b: np.repeat(a, b), "f32[n], i64[k] in -1:4", traces=None, largest=3),
     Example(np.resize, lambda x, k: np.resize(x, (k, 3)), "f32[..., n], int in -1:9", traces=2),
 ]

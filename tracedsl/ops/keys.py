@@ -245,11 +245,18 @@ def _axes_used(item: Any) -> int:
     return int(item is not None and item is not Ellipsis)
 
 
-def _mask_mismatch(axis: int, length: int, given: int) -> Exception:
-    return IndexError(
-        f"boolean index did not match indexed array along axis {axis}; size of axis is {length} but size of "
-        f"corresponding boolean axis is {given}"
-    )
+def _mask_length(size: Size, length: Size, axis: int) -> Size:
+    """The size of a mask's axis, which must be the array's. NumPy lets an empty one pass."""
+
+    def mismatch(length: int, size: int) -> Exception:
+        return IndexError(
+            f"boolean index did not match indexed array along axis {axis}; size of axis is {length} but size of "
+            f"corresponding boolean axis is {size}"
+        )
+
+    if not current().facts.decide(equal(length, size)):
+        current().require(equal((length - size) * neg(-size), 0), mismatch, length, size)
+    return current().facts.simplify(size)
 
 
 def parse(array: Array, key: Any) -> Key:
@@ -287,10 +294,12 @@ def parse(array: Array, key: Any) -> Key:
             advanced.append(Advanced(placed(item, 0, 1), len(dims), axis))
             dims.append(ONE)
         else:
-            for along, size in enumerate(item.dims if item.dtype.kind == "b" else (), axis):
-                current().require(equal(lengths[along], size), _mask_mismatch, Size.of(along), lengths[along], size)
             advanced.append(Advanced(item, len(dims), axis))
-            keep(_axes_used(item))
+            if item.dtype.kind != "b":
+                keep(1)
+                continue
+            for along, size in enumerate(item.dims, axis):
+                keep(1, size=_mask_length(size, lengths[along], along))
     places = [place for place, item in enumerate(items) if type(item) in (Array, Size)]
     return Key(
         view(array, dims, index),

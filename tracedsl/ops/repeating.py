@@ -10,17 +10,17 @@ import numpy as np
 from ..graph.facts import at_least, equal
 from ..graph.sizes import ONE, ZERO, Size, larger, neg, pos, product
 from ..graph.types import I64
-from ..trace.array import Array
+from ..trace.array import Array, as_result
 from ..trace.context import current
 from ..trace.convert import as_length, as_sequence, as_shape, as_size, asarray
-from ..trace.number import check, of_size
+from ..trace.number import check, of_size, python_number
 from ..trace.primitives import axes, broadcast_to, cast, copy, empty, literal, reduce, scan, scatter, view, write
 from ..trace.registry import Unfused, implements
 from ..trace.reshape import is_surely_contiguous, reshaped
 from .creation import filled
 from .indexing import assignable
 from .joining import flat_or_axis
-from .keys import extremes, flattened, taken
+from .keys import clamped, extremes, flattened, taken
 from .shapes import along, some_axes, with_rank
 
 
@@ -91,8 +91,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
         raise TypeError("`pad_width` must be of integral type.")
     widths = [list(map(as_length, pair)) for pair in _pairs(pad_width, array.ndim)]
     if mode not in _EXTENSIONS:
-        pairs = _pairs(kwargs.get("constant_values", 0), array.ndim)
-        return _bordered(array, widths, [[_border(value, array.dtype) for value in pair] for pair in pairs])
+        return _bordered(array, widths, _borders(kwargs.get("constant_values", 0), array))
     for axis, (before, after) in enumerate(widths):
         if before + after != 0:
             length, problem = array.dims[axis], f"can't extend empty axis {axis} using mode {mode!r}"
@@ -103,9 +102,12 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
     return copy(array)
 
 
-def _border(value: Any, dtype: np.dtype) -> Array:
-    """`np.pad` makes its values into NumPy scalars first, so a negative one wraps into an unsigned dtype."""
-    return assignable(asarray(value)[()], dtype)
+def _borders(given: Any, array: Array) -> list[list[Array]]:
+    """NumPy assigns one or two values as its own scalars, which may wrap around, and more as Python's numbers."""
+    values = asarray(given)
+    convert = python_number if values.dims[:-1] not in ((), (ONE,)) else as_result
+    pairs = _pairs(given, array.ndim)
+    return [[assignable(convert(asarray(x, values.dtype)), array.dtype) for x in pair] for pair in pairs]
 
 
 def _rolled(array: Array, shifts: list[tuple[int, Size]]) -> Array:
@@ -145,12 +147,21 @@ def ifftshift(x: Any, axes: Any = None) -> Array:
     return _half_rolled(x, axes, -1)
 
 
+def _times(count: Any, length: Size) -> Size:
+    """How often to repeat an axis. NumPy minds a negative count only if there is something to repeat."""
+    size = as_size(count)
+    problem = "negative dimensions are not allowed"
+    current().require(equal(neg(size) * neg(-length), 0), lambda: ValueError(problem))
+    return clamped(size)
+
+
 @implements(np.tile)
 def tile(A: Any, reps: Any) -> Array:
-    counts = as_shape(reps)
+    counts = as_sequence(reps)
     array = with_rank(A, len(counts))
-    for axis, count in enumerate(counts, array.ndim - len(counts)):
+    for axis, given in enumerate(counts, array.ndim - len(counts)):
         length = array.dims[axis]
+        count = _times(given, length)
         if count != 1:
             array = along(array, axis, length * count, ZERO if length == 1 else _modulo(axes(axis + 1)[axis], length))
     return copy(array)
@@ -175,7 +186,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     length = array.dims[axis]
     if counts.ndim:
         return taken(array, _repeated_positions(cast(broadcast_to(counts, (length,)), I64)), axis)
-    count = as_length(repeats)
+    count = _times(repeats, length)
     position = ZERO if length == 1 else axes(axis + 1)[axis] // larger(count, 1)
     return copy(along(array, axis, length * count, position), c_order=True)
 

@@ -12,17 +12,17 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..errors import TraceError
 from ..graph.facts import at_least, equal
-from ..graph.sizes import ONE, ZERO, Size, product
+from ..graph.sizes import ONE, ZERO, Size, larger, neg, nonnegative, pos, product
 from ..graph.types import Shape
 from ..trace import primitives
 from ..trace import reshape as reshaping
 from ..trace.array import Array, as_result
 from ..trace.context import current
-from ..trace.convert import as_length, as_sequence, as_shape, as_size, asarray
+from ..trace.convert import as_sequence, as_shape, as_size, asarray
 from ..trace.primitives import axes, copy, view
 from ..trace.registry import METHODS, PROPERTIES, implements, registers
 from ..trace.reshape import is_contiguous
-from .keys import clamped, placed
+from .keys import clamped, lesser, placed
 
 
 def one_axis(axis: Any, rank: int) -> int:
@@ -116,27 +116,48 @@ def _uncommon(old: Shape, new: Sequence[Size]) -> tuple[Size, Size]:
     return product(left), product(right)
 
 
+def _cannot_reshape(size: int, *shape: int) -> Exception:
+    return ValueError(f"cannot reshape array of size {size} into shape {shape}")
+
+
+def _dims_from_data(total: Size, sizes: list[Size]) -> Shape:
+    """The new shape where only the data tells which size, if any, is left open."""
+    trace, open_sizes = current(), sum(map(neg, sizes), ZERO)
+
+    def named(size: Size) -> Size:
+        return trace.bind(trace.size_node(size), "length", 0)
+
+    known = ONE
+    for size in sizes:
+        # All products beyond the total mean the same, and the cap keeps them from wrapping around.
+        factor = named(lesser(total + 1, pos(size) + neg(size)))
+        known = named(lesser(known, total // larger(factor, 1) + 1) * factor)
+    missing = named(total // larger(known, 1))
+    trace.require(at_least(lesser(known, ONE), open_sizes), _cannot_reshape, total, *sizes)
+    trace.require(equal(known + open_sizes * known * (missing - 1), total), _cannot_reshape, total, *sizes)
+    return tuple(size if nonnegative(size) else named(pos(size) + neg(size) * missing) for size in sizes)
+
+
 def _new_dims(array: Array, shape: Any) -> Shape:
     trace, total = current(), product(array.dims)
-    items = as_sequence(shape)
-    unknown = [axis for axis, item in enumerate(items) if trace.facts.decide(at_least(as_size(item), 0)) is False]
+    sizes = [as_size(item) for item in as_sequence(shape)]
+    given = [trace.facts.decide(at_least(size, 0)) for size in sizes]
+    if None in given:
+        return _dims_from_data(total, sizes)
+    unknown = [axis for axis, known in enumerate(given) if not known]
     if len(unknown) > 1:
         raise ValueError("can only specify one unknown dimension")
-    dims = [as_length(item) for axis, item in enumerate(items) if axis not in unknown]
-
-    def fail(size: int, *lengths: int) -> Exception:
-        shape = [*lengths[: unknown[0]], -1, *lengths[unknown[0] :]] if unknown else lengths
-        return ValueError(f"cannot reshape array of size {size} into shape {tuple(shape)}")
+    dims = [clamped(size) for size, known in zip(sizes, given) if known]
 
     # Without the common factors, a guard is simple enough to learn from.
     have, want = _uncommon(array.dims, dims)
     if unknown:
         for size in dims:
-            trace.require(at_least(size, 1), fail, total, *dims)
-        trace.require(equal(have % want, 0), fail, total, *dims)
+            trace.require(at_least(size, 1), _cannot_reshape, total, *sizes)
+        trace.require(equal(have % want, 0), _cannot_reshape, total, *sizes)
         dims.insert(unknown[0], clamped(have // want))
     elif not trace.facts.decide(equal(have, want)):
-        trace.require(equal(total, product(dims)), fail, total, *dims)
+        trace.require(equal(total, product(dims)), _cannot_reshape, total, *sizes)
     return tuple(dims)
 
 

@@ -70,12 +70,13 @@ class Array(Operand):
     `index` is None for the whole cell, and otherwise holds the position along each of the cell's axes.
     """
 
-    __slots__ = ("_dims", "cell", "index", "is_scalar", "read_only")
+    __slots__ = ("_dims", "cell", "index", "is_scalar", "read_only", "is_view")
     _dims: Shape
     cell: Cell
     index: tuple[Size, ...] | None
     is_scalar: bool
     read_only: bool
+    is_view: bool  # Even a view of the whole cell is another object than the array that the cell was made for.
 
     def __init__(
         self,
@@ -85,7 +86,7 @@ class Array(Operand):
         is_scalar: bool = False,
         read_only: bool = False,
     ) -> None:
-        values = (cell.node.shape if dims is None else dims, cell, index, is_scalar, read_only)
+        values = (cell.node.shape if dims is None else dims, cell, index, is_scalar, read_only, dims is not None)
         for name, value in zip(Array.__slots__, values):
             object.__setattr__(self, name, value)
 

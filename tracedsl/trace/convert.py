@@ -21,14 +21,14 @@ def is_array(value: Any) -> bool:
     return type(value) is Array
 
 
-def to_int(value: Any) -> Any:
-    """`int(value)` for a traced number or a rank-0 array."""
+def to_int(value: Any, fail: Any = int) -> Any:
+    """`int(value)` for a traced number or a rank-0 array. `fail` gets a float that 64 bits cannot hold."""
     number = python_number(value) if type(value) is Array else value
     if type(number) is not Number or number.kind is complex:
         return int(number if type(number) is not Number else 0j)  # type: ignore[call-overload]
     if number.kind is not float:
         return +number
-    check(abs(number) < 2.0**63, int, number)
+    check(abs(number) < 2.0**63, fail, number)
     recipe = number.recipe
     return python_number(cast(number.array(), I64), recipe and (lambda: int(recipe())))
 
@@ -43,7 +43,9 @@ def asarray(value: Any, dtype: Any = None) -> Array:
             return value.array()
         if value.kind is complex and dtype.kind not in "bc":
             np.array(0j, dtype)
-        return weak_cast(to_int(value) if value.kind is float and dtype.kind in "iu" else value, dtype)
+        if value.kind is float and dtype.kind in "iu":
+            value = to_int(value, lambda number: np.array(number, dtype))
+        return weak_cast(value, dtype)
     if hasattr(type(value), "__td_array__"):
         return asarray(value.__td_array__(), dtype)
     if not has_traced(value):

@@ -277,6 +277,8 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if len(node.ops) == 1 and isinstance(node.ops[0], ast.Is | ast.IsNot):
             return _hook("identical", node, node.left, node.comparators[0], isinstance(node.ops[0], ast.Is))
+        if len(node.ops) == 1 and isinstance(node.ops[0], ast.In | ast.NotIn):
+            return _hook("contains", node, node.left, node.comparators[0], isinstance(node.ops[0], ast.In))
         return node
 
 
