@@ -41,7 +41,7 @@ _INLINE = 256  # A nest of at most so many trips runs in place, with no kernel.
 class Scheduler:
     def __init__(self, program: Program, machine: Machine, variant: Variant) -> None:
         self.machine, self.variant, self.users = machine, variant, users_of(program)
-        self.counts: dict[Buffer, Buffer] = {}  # For the count of a mask, the counts of its parts.
+        self.counts: dict[Buffer, tuple[Buffer, Size]] = {}  # For a mask's count, its parts' counts and length.
         self.steps: list[Step] = []
         self._numbers = itertools.count()
 
@@ -176,7 +176,8 @@ class Scheduler:
     def _in_parts(self, nest: Nest) -> None:
         """Folds each part of the outermost folded loop by itself, and then the parts."""
         axis = nest.axes[len(nest.outputs)]
-        kernel, _ = self._cut([nest], {axis.symbol: larger(self._part(nest, axis), 2)})
+        length = larger(self._part(nest, axis), 2)
+        kernel, _ = self._cut([nest], {axis.symbol: length})
         (tile,), finals = kernel.tiles, []
         stores = []
         for store in nest.stores:
@@ -186,7 +187,7 @@ class Scheduler:
                 shape = (tile.stop, *(target.buffer.shape[k] for k in moving)) if moving else (Size.of(_PARTS),)
                 name = f"{target.buffer.name}_parts{next(self._numbers)}"
                 parts = Buffer(name, target.dtype, shape, dense_strides(shape), "heap" if moving else "stack")
-                self.counts[target.buffer] = parts
+                self.counts[target.buffer] = parts, length
                 part = Element(target.dtype, parts, (tile.symbol.size, *(target.index[k] for k in moving)))
                 store = Store(part, store.value, "fold", store.op, origin=store.origin)
                 op = "add" if store.op in ("dot", "count") else store.op
@@ -202,8 +203,8 @@ class Scheduler:
     def _compress(self, nest: Nest) -> None:
         """Each part starts where the counts of those before it say."""
         total = nest.stores[0].counts
-        parts = self.counts.get(total.buffer) if total else None
-        kernel, _ = self._cut([nest], {nest.axes[0].symbol: larger(self._part(nest, nest.axes[0]), 2)} if parts else {})
+        parts, length = self.counts[total.buffer] if total and total.buffer in self.counts else (None, ONE)
+        kernel, _ = self._cut([nest], {nest.axes[0].symbol: length} if parts else {})
         counts = parts and Element(I64, parts, (kernel.tiles[0].symbol.size,))
         stores = [Store(x.target, x.value, x.mode, x.op, x.mask, counts, x.origin) for x in nest.stores]
         kernel.nests = [Nest(nest.axes, stores, 0, nest.vector, nest.lanes)]
