@@ -18,12 +18,13 @@ from typing_extensions import ParamSpec
 
 from . import ops  # noqa: F401  # Registers NumPy's functions with the tracer.
 from .codegen.target import host_target
-from .display import Stages
+from .display import Stages, history_html, history_text, watching
 from .errors import FallbackWarning, TraceError, without_our_frames
 from .failures import as_arrays, explain
 from .graph.facts import passes
 from .graph.signature import Signature
 from .graph.sizes import Symbol
+from .likeness import Likeness
 from .parameters import Parameters
 from .pipeline import Compiled, compile_variant, layouts
 from .runtime.library import load_entry, relay
@@ -31,7 +32,6 @@ from .runtime.link import COMPILING
 from .runtime.objects import may_overlap
 from .trace.calls import Surprise
 from .trace.context import ACTIVE
-from .trace.objects import Jitted
 from .trace.source_code import file_texts, remember_source
 from .trace.sources import Source, Unusual, resolve, symbol_values
 from .trace.tracer import Recording, inline, record
@@ -63,25 +63,29 @@ class Traced:
         return (values, sizes) if failed is None else str(failed)
 
 
-class Function(functools.partial[R], Jitted, Generic[P, R]):
+def _not_yet_set() -> Any:
+    raise AssertionError
+
+
+class Function(Likeness[R], Generic[P, R]):
     """A compiled function. It is a `partial` because that forwards a call without entering the interpreter."""
 
+    # Not in `__dict__`, which `functools.wraps` copies and `%autoreload` replaces.
+    __slots__ = ("_entries", "_parameters", "_warned", "traced")
     signature: Signature | None
     traced: list[Traced]
 
     def __new__(cls, function: Callable[P, R], signature: Signature | None) -> Function[P, R]:
-        self = super().__new__(cls, print)
+        return super().__new__(cls, _not_yet_set)
+
+    def __init__(self, function: Callable[P, R], signature: Signature | None) -> None:
         functools.update_wrapper(self, function)
-        self.signature, self.traced = signature, []
+        self.signature = signature
         self._warned: set[str] = set()
         self._entries: list[Any] = []  # Kept even when out of date, as another thread may be running one.
         self._start_over()
         if isinstance(function, FunctionType):
             remember_source(function.__code__.co_filename, next(file_texts(function)))
-        return self
-
-    def __init__(self, function: Callable[P, R], signature: Signature | None) -> None:
-        pass
 
     if TYPE_CHECKING:
 
@@ -91,7 +95,20 @@ class Function(functools.partial[R], Jitted, Generic[P, R]):
         return self if instance is None else MethodType(self, instance)
 
     def __repr__(self) -> str:
-        return f"<compiled function {getattr(self, '__qualname__', self.__wrapped__)}>"
+        return f"<compiled function {self._name}>"
+
+    def __str__(self) -> str:
+        return history_text(self._name, [(traced.recording, traced.reason) for traced in self.traced])
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        return {"text/plain": str(self), "text/html": self._repr_html_()}
+
+    def _repr_html_(self) -> str:
+        return history_html(self._name, [(traced.recording, traced.reason) for traced in self.traced])
+
+    @property
+    def _name(self) -> str:
+        return str(getattr(self, "__qualname__", self.__wrapped__))
 
     def cache_info(self) -> CacheInfo:
         """How many times the body has been traced, and how many native variants those traces have."""
@@ -99,16 +116,27 @@ class Function(functools.partial[R], Jitted, Generic[P, R]):
 
     def inspect(self, *args: P.args, **kwargs: P.kwargs) -> Stages:
         """The stages of compiling for these arguments, without running the function."""
-        arguments = self._parameters.values(args, kwargs)
+        if self._parameters.code is not self._parameters.model.__code__:
+            self._start_over()
+        parameters = self._parameters
+        try:
+            arguments = parameters.values(args, kwargs)
+        except TypeError as error:
+            if parameters.names[:1] in (["self"], ["cls"]):
+                error.add_note(f"`inspect` is not bound. Pass the object first: {self._name}.inspect(obj, ...).")
+            raise
         with COMPILING:
             try:
                 traced, values, sizes = self._find(arguments, {})
             except Unusual as reason:
                 raise TraceError(f"This call would run undecorated: {reason}.") from None
-            return Stages(self, traced.recording, compile_variant(traced.recording, values, sizes, host_target()))
+            recording = traced.recording
+            with watching() as seen:
+                record(self.__wrapped__, parameters.names, arguments, parameters.spread, self.signature, recording.hints)
+            return Stages(self._name, recording, compile_variant(recording, values, sizes, host_target()), values, seen)
 
     def _start_over(self) -> None:
-        self._parameters = Parameters(self.__wrapped__)
+        self._parameters, self.traced = Parameters(self.__wrapped__), []
         self._lead_to(relay(self._compile_and_call))
 
     def _lead_to(self, entry: Callable[..., Any]) -> None:

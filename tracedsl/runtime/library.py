@@ -30,7 +30,7 @@ def _python_function(name: str, returns: Any, *parameters: Any) -> Any:
 
 
 def _address(text: bytes) -> int:
-    return ctypes.cast(text, ctypes.c_void_p).value or 0
+    return ctypes.cast(ctypes.c_char_p(text), ctypes.c_void_p).value or 0
 
 
 def _numpy_functions() -> dict[str, int]:

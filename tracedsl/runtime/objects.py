@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def _answer(builder: Builder, condition: Value) -> None:
     builder.give(builder.convert("zext", condition, "i64"))
 
 
-def _cases(builder: Builder, number: Value, names: tuple[str, ...], cases: dict[str, Callable[[], object]]) -> None:
+def _cases(builder: Builder, number: Value, names: tuple[str, ...], cases: Mapping[str, Callable[[], object]]) -> None:
     for name, case in cases.items():
         with builder.when(number.equals(names.index(name))):
             case()

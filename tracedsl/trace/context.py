@@ -141,7 +141,8 @@ class Trace:
         if isinstance(node, Constant):
             values[-1] = node.value.tobytes() if node.value.size <= 64 else id(node.value)
         epoch = self.epoch if any(map(is_mutable, node.operands)) else None
-        return self.remember((type(node), epoch, *values), lambda: self.add(node))
+        key: Any = (type(node), epoch, *values)
+        return self.remember(key, lambda: self.add(node))
 
     @contextmanager
     def nested(self, block: Block) -> Iterator[None]:
@@ -212,9 +213,11 @@ class Trace:
         return value
 
     def not_constant(self, problem: str, *sources: Size | Node) -> NeedsUnrolling:
-        loops, seen, stack = set(), set(), list(sources)
+        loops: set[Hashable] = set()
+        seen = set()
+        stack: list[Any] = list(sources)
         while stack:
-            item: Any = stack.pop()
+            item = stack.pop()
             if item not in seen:
                 seen.add(item)
                 stack += item.symbols if isinstance(item, Size) else getattr(item, "operands", ())

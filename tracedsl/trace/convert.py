@@ -9,7 +9,7 @@ import numpy as np
 
 from ..graph.facts import at_least, equal
 from ..graph.sizes import Size, nonnegative, pos
-from ..graph.types import I64, Shape
+from ..graph.types import I64, U64, Shape
 from .array import Array
 from .context import current
 from .number import DEFAULT_DTYPES, Number, check, int_size, kind_of, python_number, weak_cast
@@ -24,8 +24,10 @@ def is_array(value: Any) -> bool:
 def to_int(value: Any, fail: Any = int) -> Any:
     """`int(value)` for a traced number or a rank-0 array. `fail` gets a float that 64 bits cannot hold."""
     number = python_number(value) if type(value) is Array else value
-    if type(number) is not Number or number.kind is complex:
-        return int(number if type(number) is not Number else 0j)  # type: ignore[call-overload]
+    if type(number) is not Number:
+        return int(number)
+    if number.kind is complex:
+        raise TypeError("int() argument must be a string, a bytes-like object or a real number, not 'complex'")
     if number.kind is not float:
         return +number
     check(abs(number) < 2.0**63, fail, number)
@@ -55,7 +57,17 @@ def asarray(value: Any, dtype: Any = None) -> Array:
         raise TypeError(f"cannot make an array of a {type(value).__name__}")
     if dtype is None:
         dtype = np.result_type(*{x.dtype if is_array(x) else _plain_dtype(x) for x in leaves(value)})
-    return _stacked([asarray(item, dtype) for item in value])
+    return _stacked([assignable(item, dtype) for item in value])
+
+
+def assignable(value: Any, dtype: np.dtype) -> Array:
+    """The value as assignment converts it: a NumPy scalar must fit a signed integer, as a Python number must."""
+    is_real_scalar = isinstance(value, np.generic) and value.dtype.kind in "iuf"
+    if is_real_scalar and dtype.kind == "i" and not np.can_cast(value.dtype, dtype):
+        if value.dtype == U64:
+            check(value < 2**63, lambda number: np.array(int(number), dtype), value)
+        value = python_number(value) if type(value) is Array else value.item()
+    return asarray(value, dtype)
 
 
 def _plain_dtype(value: Any) -> np.dtype:
@@ -103,7 +115,10 @@ def as_sequence(value: Any) -> list[Any]:
 
 
 def as_shape(value: Any) -> Shape:
-    return tuple(map(as_length, as_sequence(value)))
+    items = as_sequence(value)
+    if bool in map(kind_of, items):
+        raise TypeError("an integer is required")
+    return tuple(map(as_length, items))
 
 
 def lift(value: Any) -> Any:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
@@ -51,7 +51,7 @@ def _has_effects(value: Any) -> bool:
 
 
 def _registered(value: Any) -> Any:
-    return FUNCTIONS.get(value) if type(value).__hash__ and not issubclass(type(value), Traced) else None
+    return FUNCTIONS.get(value) if issubclass(type(value), Hashable) and not issubclass(type(value), Traced) else None
 
 
 def is_pure(value: Any) -> bool:
@@ -82,7 +82,7 @@ class Routed:
     """A library function for code without hooks: calling it goes where a hook would send it."""
 
     def __init__(self, function: Any) -> None:
-        self.__td_target__ = function.__td_target__ if type(function) is Routed else function
+        self.__td_target__: Any = unrouted(function)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         named = {name: unrouted(value) for name, value in keywords.items()}

@@ -98,7 +98,7 @@ class Instance:
         names = [name for name in (*getattr(target, "__dict__", ()), *slots) if hasattr(target, name)]
 
         def rebuild(items: Sequence[Any]) -> Any:
-            made = kind.__new__(kind)
+            made = object.__new__(kind)
             for name, item in zip(names, items):
                 _set(made, name, item)
             trace = ACTIVE.get()
@@ -232,9 +232,10 @@ class _Globals(dict[str, Any]):
         if name in self.function.__code__.co_freevars:
             value = self.free_variable(name)
         else:
-            if self.source.step != "constant":
-                outside.assume(outside.attribute(self.source, "__globals__"), "is")
-            module = outside.path("constant", None, self.function.__globals__, "globals()")
+            if self.source.step == "constant":
+                module = outside.path("constant", None, self.function.__globals__, "globals()")
+            else:  # Each unpickled copy of a function has globals of its own.
+                module = outside.attribute(self.source, "__globals__")
             value = outside.bring(outside.path("global", module, name, name))
             value = self.adapt(vars(builtins).get(name, MISSING) if value is MISSING else value)
         if value is MISSING:
@@ -250,8 +251,9 @@ class UserFunction(Instance):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         outside, source, target = (_get(self, slot) for slot in Instance.__slots__)
         if isinstance(target, Jitted):
-            outside.assume(source, "is")
-            return HANDLERS["inline"](target, arguments, keywords)
+            outside.assume(outside.attribute(source, "signature"), "is")
+            body = outside.bring(outside.attribute(source, "__wrapped__"))
+            return HANDLERS["inline"](target, arguments, keywords, body)
         code = outside.assume(outside.attribute(source, "__code__"), "is")
         hooked = rewritten(target)
         names = _Globals(outside, source, has_hooks=hooked is not None)
@@ -268,10 +270,8 @@ class UserFunction(Instance):
                 names.adapt, outside.bring(outside.attribute(source, "__kwdefaults__"))
             )
         if hooked is None:
-            arguments, keywords = (
-                [names.adapt(x) for x in arguments],
-                {k: names.adapt(x) for k, x in keywords.items()},
-            )
+            arguments = tuple(map(names.adapt, arguments))
+            keywords = {name: names.adapt(value) for name, value in keywords.items()}
         try:
             return function(*arguments, **keywords)
         except NeedsUnrolling as error:

@@ -21,7 +21,7 @@ from ..graph.nodes import Input
 from ..graph.sizes import Size
 from ..graph.types import OBJECT, ArrayType
 from .array import Array
-from .calls import Expected, Opaque, call
+from .calls import Expected, Opaque, call, call_unknown
 from .cell import Cell
 from .context import Trace
 from .library import Namespace, Routed, is_library, is_pure
