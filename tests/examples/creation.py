@@ -159,4 +159,10 @@ EXAMPLES = [
         [np.diag, np.diagflat], lambda x, k: (np.diag(x, k), np.diag(x[0], k), np.diagflat(x)), "any[2, n], int in -4:4"
     ),
     Example(np.vander, lambda x, n: (np.vander(x), np.vander(x, n, True)), "real[m], int in -1:6", largest=9),
+    Example(np.array, lambda x: np.array([x[0], 1], "i1"), "i64[1] in -200:200"),
+    Example(np.arange, lambda a: (np.arange(start=1, stop=a), np.arange(stop=a), np.arange(a, step=2)), "int in 0:9"),
+    Example(np.arange, lambda a: np.arange(start=a), "int in 0:9"),
+    Example(np.arange, lambda a: np.arange(0, 2**60 + a, 2**59), "int in 0:9"),
+    Example(np.zeros, lambda n: np.zeros((True, n)), "int in 0:9"),
+    Example(np.mgrid, lambda n, k: np.mgrid[k:n, :3, 9:0:-2], "int in 0:9, int in -4:1"),
 ]

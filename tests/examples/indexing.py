@@ -39,6 +39,21 @@ def mask_changed_in_between(x, mask):
     x[mask] = selected
 
 
+def selection_changed_in_a_branch(x):
+    positive = x > 0
+    selected = x[positive]
+    if x.sum() > 0:
+        selected += 1
+    x[positive] = selected
+
+
+def windows(x, width):
+    out = np.zeros(len(x))
+    for i in range(len(x)):
+        out[i] = x[max(0, i - width) : i + 1].sum() + x[i - width : i].sum() + x[i::-1].sum() + x[:i:-1].sum()
+    return out
+
+
 def triangle_sums(a):
     out = np.zeros(len(a))
     for i in range(len(a)):
@@ -160,4 +175,8 @@ EXAMPLES = [
     Example(np.fill_diagonal, lambda a, b: np.fill_diagonal(a, b), "f32[n, m], f64[k]"),
     Example(np.fill_diagonal, lambda a, b: np.fill_diagonal(a, b), "f32[n, n, m], float", largest=3),
     Example(np.fill_diagonal, lambda x: np.fill_diagonal(x, 4, wrap=True), "i8[n, m]"),
+    Example(np.fill_diagonal, lambda x: np.fill_diagonal(x, x[::-1, 0]), "f32[n, m + 1]", refused="copy"),
+    Example(SET, lambda x, v: put(x, 0, v), "i64[n + 1], u64"),
+    Example(SET, selection_changed_in_a_branch, "i32[n] in -9:9"),
+    Example(GET, windows, "i16[n], int in 0:9"),
 ]

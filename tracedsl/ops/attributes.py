@@ -14,12 +14,11 @@ from ..graph.sizes import product
 from ..trace import primitives
 from ..trace.array import Array
 from ..trace.context import current
-from ..trace.convert import as_shape, asarray
+from ..trace.convert import as_shape, asarray, assignable
 from ..trace.number import Number, of_size, pinned, python_number, truth
 from ..trace.registry import METHODS, PROPERTIES, implements, registers
 from ..trace.reshape import element_strides, is_contiguous
 from ..trace.trees import map_leaves
-from .indexing import assignable
 from .keys import flattened
 from .shapes import some_axes, transpose
 

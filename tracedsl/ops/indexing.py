@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ..graph import nodes
 from ..graph.facts import equal
 from ..graph.sizes import ONE, ZERO
 from ..trace.array import Array, as_result, fresh
 from ..trace.context import current, is_mutable
-from ..trace.convert import asarray
-from ..trace.number import python_number
+from ..trace.convert import asarray, assignable
 from ..trace.primitives import apply, axes, broadcast_to, compress, copy, gather, scatter, view, write
 from ..trace.registry import METHODS, registers
 from .keys import Key, flat_mask, flattened, parse, placed, selection
@@ -60,14 +57,6 @@ def getitem(array: Array, key: Any) -> Array:
     if mask is not None and mask.ndim == base.ndim:
         return masked(base, mask)
     return gather(*selection(parsed))
-
-
-def assignable(value: Any, dtype: np.dtype) -> Array:
-    """The value as assignment converts it: a NumPy scalar must fit a signed integer, as a Python number must."""
-    is_real_scalar = isinstance(value, np.generic) and value.dtype.kind in "iuf"
-    if is_real_scalar and dtype.kind == "i" and not np.can_cast(value.dtype, dtype):
-        value = python_number(value) if type(value) is Array else value.item()
-    return asarray(value, dtype)
 
 
 def without_leading_ones(value: Array, rank: int) -> Array:

@@ -45,11 +45,7 @@ def trips(distance: Size, step: Size) -> Size:
 def _wrapped(index: Size, length: Size) -> Size:
     """Counts a negative index from the end."""
     facts = current().facts
-    if facts.is_static(index):
-        return index + length * facts.simplify(neg(index))
-    # In a loop, one guard on the lowest index saves arithmetic on every trip.
-    answer = facts.decide(at_least(index, 0))
-    return index + length * (neg(index) if answer is None else int(not answer))
+    return index + length * facts.simplify(neg(index) if facts.is_static(index) else neg(index, facts.nonnegative))
 
 
 def _slice_part(value: Any) -> Size | None:
@@ -95,7 +91,9 @@ def checked_index(index: Size, length: Size, axis: int) -> Size:
     trace = current()
     if index.value is not None and abs(index.value) > SMALL:
         raise IndexError(f"index {index} is out of bounds for axis {axis}")
-    position = _wrapped(index, length)
+    # In a loop, one guard on the lowest index saves arithmetic on every trip.
+    from_start = not trace.facts.is_static(index) and trace.facts.decide(at_least(index, 0))
+    position = index if from_start else _wrapped(index, length)
     slacks = [] if position == index + length else [length - 1 - index]
     slacks += [] if position == index else [index + length]
     conditions = [at_least(slack, 0) for slack in slacks]

@@ -35,8 +35,22 @@ def _target(value: Any) -> Array:
     return value
 
 
+def _apart(values: Array, target: Array) -> Array:
+    if values.cell is target.cell:
+        raise TraceError(
+            "NumPy reads these values while it writes to the array that they are a view of. Call `.copy()` on them."
+        )
+    return values
+
+
 def _first(array: Array, count: Size) -> Array:
     return along(array, 0, count, axes(1)[0])
+
+
+def _if_any(indices: Array, values: Array) -> Array:
+    """The flattened indices, or none if there are no values: NumPy then neither writes nor checks."""
+    indices = flattened(indices)
+    return _first(indices, indices.dims[0] * neg(-product(values.dims)))
 
 
 def _put_cycled(target: Array, positions: Array, values: Array) -> None:
@@ -81,8 +95,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
     mask, values = _mask_for(target, mask), _safely(values, target.dtype)
     if not values.ndim:
         return write_where(target, values, mask)
-    positions, flat = flatnonzero(mask), flattened(values)
-    positions = _first(positions, positions.dims[0] * (1 - neg(flat.dims[0] - 1)))
+    positions, flat = _if_any(flatnonzero(mask), values), flattened(values)
     return _put_cycled(target, positions, taken(flat, apply("remainder", positions, iota((), flat.dims[0])), 0))
 
 
@@ -96,13 +109,14 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
     if not current().facts.nonnegative(count - 1):
         enough = at_least(count, neg(-positions.dims[0]))
         current().require(enough, lambda: ValueError("Cannot insert from an empty array!"))
-    return _put_cycled(target, positions, values)
+    return _put_cycled(target, positions, _apart(values, target))
 
 
 @implements(np.put, method="put")
 def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     target = _target(a)
-    _put_cycled(target, positions_by_mode(integers(ind), product(target.dims), 0, mode), asarray(v, target.dtype))
+    values = asarray(v, target.dtype)
+    _put_cycled(target, positions_by_mode(_if_any(integers(ind), values), product(target.dims), 0, mode), values)
 
 
 @implements(np.put_along_axis)
@@ -119,7 +133,7 @@ def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
         Flat(target)[:: target.shape[1] + 1] = val
         return
     length = lesser(*target.dims) if target.ndim == 2 else common_size(target)
-    values = cycled(asarray(val, target.dtype), length)
+    values = cycled(_apart(asarray(val, target.dtype), target), length)
     write(view(target, values.dims, axes(1) * target.ndim), values)
 
 
@@ -148,18 +162,17 @@ class Flat:
     def __iter__(self) -> Iterator[Array]:
         return (self[position] for position in range(len(self)))
 
-    def _positions(self, key: Any) -> Array:
-        total = product(self.base.dims)
-        if type(key) is Array and key.dtype.kind in "iu":
-            return positions_by_mode(key, total, 0, "raise")
-        return counting(total)[key]
-
     def __getitem__(self, key: Any) -> Array:
         found = self.copy()[key]
         return found if found.is_scalar else copy(found)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        _put_cycled(self.base, self._positions(key), asarray(value, self.base.dtype))
+        total, values = product(self.base.dims), _apart(asarray(value, self.base.dtype), self.base)
+        if type(key) is Array and key.ndim and key.dtype.kind in "iu":
+            positions = positions_by_mode(_if_any(key, values), total, 0, "raise")
+        else:
+            positions = counting(total)[key]
+        _put_cycled(self.base, positions, values)
 
 
 @registers(METHODS, "set flat")

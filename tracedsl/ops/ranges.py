@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from ..graph.facts import at_least, equal
-from ..graph.sizes import Size, larger, neg
+from ..graph.sizes import ZERO, Size, larger, neg
 from ..graph.types import BOOL, F16, F32, F64, I64, U64, Shape
 from ..trace import primitives
 from ..trace.array import Array, as_result
 from ..trace.context import current
-from ..trace.convert import as_length, as_shape, as_size, asarray, to_int
+from ..trace.convert import as_length, as_shape, as_size, asarray, assignable, to_int
+from ..trace.elements import element
 from ..trace.number import check, kind_of, of_size
 from ..trace.primitives import apply, axes, broadcast_to, cast, iota, literal, supported
 from ..trace.registry import HANDLERS, Unfused, implements
 from ..trace.trees import has_traced
-from .indexing import assignable
 from .joining import concatenate
 from .keys import clamped, placed, true_positions
 from .shapes import moveaxis, ravel, transpose, with_rank
@@ -78,9 +78,11 @@ def _stored(value: Any, dtype: np.dtype, place: int, length: Size) -> Array:
 
 
 @implements(np.arange, always=True)
-def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Array:
-    if stop is None:
-        start, stop = None, start
+def arange(first: Any = None, /, stop: Any = None, step: Any = None, dtype: Any = None, *, start: Any = None) -> Array:
+    if start is None:
+        start, stop = (None, first) if stop is None else (first, stop)
+    elif first is not None:
+        raise Unfused
     bounds = (0 if start is None else start, stop, 1 if step is None else step)
     if not all(kind_of(x) or isinstance(x, np.generic | np.ndarray) for x in bounds):
         raise Unfused
@@ -193,10 +195,16 @@ def _sparse(lines: Sequence[Array]) -> tuple[Array, ...]:
 def _dense(lines: Sequence[Array], dtype: np.dtype) -> Array:
     """The lines spread over a grid and stacked. It selects among them, because a concatenation is stored."""
     dims: Shape = (Size.of(len(lines)), *(line.dims[0] for line in lines))
+    layer_number, *positions = axes(len(dims))
+    sizes = [element(line.read(), (position,)) for line, position in zip(lines, positions)]
+    if dtype == I64 and all(size is not None for size in sizes):
+        # As one size, a layer simplifies to its own line wherever it is read.
+        picked = [(neg(layer_number - k - 1) - neg(layer_number - k)) * size for k, size in enumerate(sizes) if size]
+        return primitives.copy(iota(dims, sum(picked, ZERO)), c_order=True)
     result = literal(0, dtype)
     for axis, line in enumerate(lines):
         layer = placed(line, axis + 1, len(dims))
-        result = apply("where", iota(dims, axes(1)[0]) == axis, layer, result) if axis else layer
+        result = apply("where", iota(dims, layer_number) == axis, layer, result) if axis else layer
     return primitives.copy(broadcast_to(result, dims), c_order=True)
 
 

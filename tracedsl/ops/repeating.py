@@ -12,13 +12,12 @@ from ..graph.sizes import ONE, ZERO, Size, larger, neg, pos, product
 from ..graph.types import I64
 from ..trace.array import Array, as_result
 from ..trace.context import current
-from ..trace.convert import as_length, as_sequence, as_shape, as_size, asarray
+from ..trace.convert import as_length, as_sequence, as_shape, as_size, asarray, assignable
 from ..trace.number import check, of_size, python_number
 from ..trace.primitives import axes, broadcast_to, cast, copy, empty, literal, reduce, scan, scatter, view, write
 from ..trace.registry import Unfused, implements
 from ..trace.reshape import is_surely_contiguous, reshaped
 from .creation import filled
-from .indexing import assignable
 from .joining import flat_or_axis
 from .keys import clamped, extremes, flattened, taken
 from .shapes import along, some_axes, with_rank
