@@ -132,7 +132,9 @@ class Function(Likeness[R], Generic[P, R]):
                 raise TraceError(f"This call would run undecorated: {reason}.") from None
             recording = traced.recording
             with watching() as seen:
-                record(self.__wrapped__, parameters.names, arguments, parameters.spread, self.signature, recording.hints)
+                record(
+                    self.__wrapped__, parameters.names, arguments, parameters.spread, self.signature, recording.hints
+                )
             return Stages(self._name, recording, compile_variant(recording, values, sizes, host_target()), values, seen)
 
     def _start_over(self) -> None:

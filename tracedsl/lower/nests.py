@@ -36,6 +36,7 @@ class Buffer:
     home: Home = "heap"
     value: Any = None  # A constant's array.
     aliases: set[Buffer] = field(default_factory=set)  # Other buffers that may be the same memory.
+    reason: str = ""  # Why its value is stored and not inlined into its readers, in words for the user.
 
     def overlaps(self, other: Buffer) -> bool:
         return self is other or other in self.aliases

@@ -263,7 +263,7 @@ def _block(inside: Size, multiple: int) -> Size:
 def _scratch(buffer: Buffer, axes: list[int], block: Size) -> Buffer:
     shape = tuple(block if k == axes[-1] else ONE if k in axes else size for k, size in enumerate(buffer.shape))
     order = tuple(sorted(range(len(shape)), key=lambda k: -typical(buffer.strides[k])))
-    return Buffer(buffer.name, buffer.dtype, shape, dense_strides(shape, order), "scratch")
+    return Buffer(buffer.name, buffer.dtype, shape, dense_strides(shape, order), "scratch", reason=buffer.reason)
 
 
 def _is_transposing(nest: Nest) -> Symbol | None:

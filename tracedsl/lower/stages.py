@@ -46,11 +46,10 @@ from .nests import (
     walk,
 )
 from .order import UNROLLED, memory_order, renumbered, unroll_short
-from .uses import Use, Uses, is_affine
+from .uses import Uses, is_affine, why_stored
 from .variants import C_ORDER, Variant, layout_strides
 
 Index = tuple[Size, ...]
-_DEEPEST = 40  # Bounds the recursion through an inlined expression.
 
 
 def _parts(value: Expression) -> tuple[Expression, ...]:
@@ -193,7 +192,7 @@ class Stager:
     ) -> list[Store]:
         return [Store(*pair, origin=origin, **how) for pair in zip(elements_of(buffer, index), _parts(value))]
 
-    def stored(self, node: Node, c_order: bool = False) -> Buffer:
+    def stored(self, node: Node, reason: str, c_order: bool = False) -> Buffer:
         """Computes the node into a new buffer, which is laid out as what it reads is."""
         axes, index = _loops(node.shape)
         folds: list[Axis] = []
@@ -219,6 +218,7 @@ class Stager:
         buffer = self.new_buffer(
             node.dtype, node.shape, tuple(next(places) if x.symbol else k for k, x in enumerate(index))
         )
+        buffer.reason = reason
         self.emit(
             [axis for axis in axes if axis not in folds] + folds,
             len(folds),
@@ -226,10 +226,10 @@ class Stager:
         )
         return buffer
 
-    def store(self, node: Node) -> None:
+    def store(self, node: Node, reason: str) -> None:
         self.pending.pop(node, None)
         self.weights.pop(node, None)
-        buffer = self.register(node, self.stored(node, self.uses.of[node].c_order))
+        buffer = self.register(node, self.stored(node, reason, self.uses.of[node].c_order))
         self.takeable |= {buffer} if not isinstance(node, nodes.Copy) else set()
 
     def flush(self, written: list[Buffer], place: int) -> None:
@@ -238,7 +238,7 @@ class Stager:
             if self.uses.of[node].last <= place:
                 del self.pending[node]
             elif any(buffer.overlaps(other) for buffer in written for other in read):
-                self.store(node)
+                self.store(node, "what it reads is overwritten before its last use")
 
     def place_value(self, node: Node) -> None:
         """Inlines the node if computing it for each reader is cheaper than storing it."""
@@ -260,8 +260,8 @@ class Stager:
             )
         )
         read |= {self.tables[node]} if node in self.tables else set()
-        if not node.shape or use.in_memory or depth > _DEEPEST or _is_worth_storing(use, cost, bool(read)):
-            return self.store(node)
+        if reason := "it is a single number" if not node.shape else why_stored(use, cost, depth, bool(read)):
+            return self.store(node, reason)
         self.pending[node], self.weights[node] = read, (cost, depth)
         return None
 
@@ -279,7 +279,7 @@ class Stager:
             self.takeable.remove(source)
             self.register(node, source)
             return None
-        return self.store(node)
+        return self.store(node, "it is written, returned or carried through a loop or branch")
 
     def write(self, node: nodes.Update | nodes.Scatter) -> None:
         target, source = node.operands[:2]
@@ -293,7 +293,8 @@ class Stager:
             if loads and (
                 isinstance(node, nodes.Scatter) or not all(_is_safe(x, buffer, written, axes) for x in loads)
             ):
-                return _whole(operand.dtype, elements_of(self.stored(operand), index if operand.shape else ()))
+                held = self.stored(operand, "it reads other elements of the array that it is written to")
+                return _whole(operand.dtype, elements_of(held, index if operand.shape else ()))
             return value
 
         written = _through(target, index)[1] if isinstance(node, nodes.Update) else ()
@@ -305,6 +306,7 @@ class Stager:
 
     def concat(self, node: nodes.Concat) -> None:
         buffer, start = self.new_buffer(node.dtype, node.shape), ZERO
+        buffer.reason = "it joins several arrays"
         for part in node.operands:
             axes, index = _loops(part.shape)
             shifted = tuple(size + start if axis == node.axis else size for axis, size in enumerate(index))
@@ -315,6 +317,7 @@ class Stager:
     def compress(self, node: nodes.Compress) -> None:
         values, mask, count = node.operands
         buffer, index = self.new_buffer(node.dtype, node.shape), (LOOPS[0].size,)
+        buffer.reason = "a mask selects its elements"
         how = {"mode": "compress", "mask": self.value(mask, index), "counts": self.value(count, ())}
         self.emit(
             [Axis(LOOPS[0], mask.shape[0])],
@@ -334,7 +337,7 @@ class Stager:
         if base in self.buffers and not is_number and (is_view or is_affine(node)):
             reference = Reference(self.buffers[base], node.shape, None if base is node else index)
         else:
-            reference = Reference(self.stored(node), node.shape)
+            reference = Reference(self.stored(node, "it is passed on as an array"), node.shape)
         if reference.buffer.home in ("heap", "stack"):
             reference.buffer.home = "object"
         return reference
@@ -394,12 +397,12 @@ class Stager:
             case nodes.Constant() | nodes.Index() if not node.shape:
                 pass
             case nodes.Search(operands=(table, _)):
-                self.tables[node] = self.buffers.get(table) or self.stored(table)
+                self.tables[node] = self.buffers.get(table) or self.stored(table, "it is searched")
                 self.place_value(node)
             case nodes.Map() | nodes.Index() | nodes.Gather():
                 self.place_value(node)
             case nodes.Reduce() | nodes.Scan():
-                self.place_value(node) if _is_short(node) else self.store(node)
+                self.place_value(node) if _is_short(node) else self.store(node, "it is a reduction or a scan")
             case nodes.Copy():
                 self.copy(node)
             case nodes.Concat():
@@ -420,13 +423,6 @@ class Stager:
                 )
             case nodes.Branch() | nodes.Loop():
                 self.control(node)
-
-
-def _is_worth_storing(use: Use, cost: int, reads_memory: bool) -> bool:
-    if use.deeper and reads_memory:
-        return True
-    limit = 1 if use.in_product else 2 if use.irregular else 3 if use.repeated else 8 if len(use.readers) > 1 else None
-    return limit is not None and cost > (limit if reads_memory else 8)
 
 
 def _is_safe(load: Element, buffer: Buffer, written: Index, axes: list[Axis]) -> bool:

@@ -9,6 +9,8 @@ from ..graph import nodes
 from ..graph.nodes import AXES, Block, Graph, Input, Node, View, base_of, blocks_of, results_of, walk
 from .simplify import incoming
 
+_DEEPEST = 40  # Bounds the recursion through an inlined expression.
+
 
 @dataclass(slots=True)
 class Use:
@@ -21,6 +23,24 @@ class Use:
     in_memory: bool = False
     changes: bool = False  # Whether it is written, or a variable refers to it.
     c_order: bool = False
+
+
+def why_stored(use: Use, cost: int, depth: int, reads_memory: bool) -> str:
+    """Why a value of this cost and depth is stored, or "" if it is cheaper to compute it for each reader."""
+    if use.in_memory:
+        return "a call, a loop or a branch takes it as an array"
+    if depth > _DEEPEST:
+        return f"it ends a chain of {_DEEPEST} fused operations"
+    if use.deeper and reads_memory:
+        return "it is read inside a loop or a branch"
+    limits = (
+        (use.in_product, 1, "a matrix product reads each element many times"),
+        (use.irregular, 2, "it is indexed irregularly"),
+        (use.repeated, 3, "each element is read many times"),
+        (len(use.readers) > 1, 8, "it is used more than once, and costs more to compute again"),
+    )
+    limit, reason = next(((limit, reason) for applies, limit, reason in limits if applies), (0, ""))
+    return reason if cost > (limit if reads_memory else 8) else ""
 
 
 def is_affine(view: Node) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -94,6 +95,9 @@ class Number(Operand):
         return complex(self.pin())
 
     def __hash__(self) -> int:
+        # einops caches by shape, and would keep this number beyond its trace. It skips the cache if that cannot hash.
+        if str(dict.get(sys._getframe(1).f_globals, "__name__")).startswith("einops."):
+            raise TypeError("unhashable type: a traced size")
         return hash(self.pin())
 
     def __repr__(self) -> str:

@@ -131,7 +131,19 @@ def _definitions(text: str) -> dict[tuple[str, int], list[Definition]]:
     return found
 
 
+def _namesakes(text: str, code: CodeType) -> Iterator[Definition]:
+    """`%autoreload` leaves code whose line numbers are not those of its file."""
+    yield from (tree for (name, _), trees in _definitions(text).items() if name == code.co_name for tree in trees)
+
+
+def located(function: FunctionType) -> tuple[str, Definition] | None:
+    """The text of the function's file and its syntax tree there, or None if no source matches its code."""
+    texts = ((find, text) for find in (_candidates, _namesakes) for text in file_texts(function))
+    pairs = ((text, tree) for find, text in texts for tree in find(text, function.__code__))
+    return next((pair for pair in pairs if _same_code(pair[1], function)), None)
+
+
 def definition(function: FunctionType) -> Definition | None:
     """The function's syntax tree, which the caller must not change, or None if no source matches its code."""
-    trees = (tree for text in file_texts(function) for tree in _candidates(text, function.__code__))
-    return next((tree for tree in trees if _same_code(tree, function)), None)
+    found = located(function)
+    return found[1] if found else None

@@ -126,8 +126,8 @@ class SignatureValueError(TraceError, ValueError):
 
 
 @registers(HANDLERS, "inline")
-def inline(function: Jitted, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    """A call of one compiled function from another."""
+def inline(function: Jitted, arguments: Sequence[Any], keywords: dict[str, Any], body: Any = None) -> Any:
+    """A call of one compiled function from another. `body` stands for what it wraps, if a path leads there."""
     signature, bindings = function.signature, {}
     if signature:
         bound = inspect.signature(function.__wrapped__).bind(*arguments, **keywords)
@@ -135,7 +135,8 @@ def inline(function: Jitted, arguments: Sequence[Any], keywords: dict[str, Any])
         values = [value for name, value in bound.arguments.items() if name != "self"]
         signature.check_kinds([name for name in bound.arguments if name != "self"], values)
         bindings = _require_signature(signature, values)
-    result = as_returned(hooks.call(current().outside.known(function.__wrapped__))(*arguments, **keywords))
+    body = current().outside.known(function.__wrapped__) if body is None else body
+    result = as_returned(hooks.call(body)(*arguments, **keywords))
     _require_results(signature, bindings, result)
     return result
 
