@@ -150,7 +150,7 @@ def _times(count: Any, length: Size) -> Size:
     """How often to repeat an axis. NumPy minds a negative count only if there is something to repeat."""
     size = as_size(count)
     problem = "negative dimensions are not allowed"
-    current().require(equal(neg(size) * neg(-length), 0), lambda: ValueError(problem))
+    current().require(at_least(0, neg(size) * neg(-length)), lambda: ValueError(problem))
     return clamped(size)
 
 
