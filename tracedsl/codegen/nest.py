@@ -9,13 +9,26 @@ from ..graph.sizes import Symbol
 from ..graph.types import BOOL
 from ..lower.nests import Axis, Kernel, Nest, Store
 from .access import Strip
-from .builder import Builder, Value, Variable, mangled
+from .builder import BITS, Builder, Value, Variable, mangled
 from .folds import Accumulator, count_of
 from .frame import Frame, stored_as
 from .point import Point
 from .scalar import emit_op
 
 Positions = list[dict[Symbol, Value]]  # One for each jammed copy.
+
+
+def _compressed(value: Value, mask: Value) -> Value:
+    """The chosen lanes, moved to the front."""
+    builder, lanes = value.builder, value.lanes
+    if BITS[value.element] * lanes < 128:
+        # LLVM aborts on less than a whole register.
+        spare = builder.constant("i1", False, lanes)
+        value, mask = (builder.shuffle(a, b, range(2 * lanes)) for a, b in ((value, value), (mask, spare)))
+        packed = _compressed(value, mask)
+        return builder.shuffle(packed, packed, range(lanes))
+    name = f"llvm.experimental.vector.compress.{mangled(value.element, lanes)}"
+    return builder.call(name, value.type, value, mask, builder.constant(value.element, 0, lanes), pure=True)
 
 
 def _write(point: Point, store: Store) -> None:
@@ -153,9 +166,9 @@ class _NestEmitter:
             # An element that is not kept goes to a spare slot, which is quicker than a branch on data.
             builder.store(value, builder.select(mask, address, builder.slot(kind)))
         else:
-            name = f"llvm.experimental.vector.compress.{mangled(kind, strip.lanes)}"
-            packed = builder.call(name, value.type, value, mask, builder.constant(kind, 0, strip.lanes), pure=True)
-            strip.scatter(packed, address, Strip(builder, strip.lanes, count).mask(range(strip.lanes)))
+            strip.scatter(
+                _compressed(value, mask), address, Strip(builder, strip.lanes, count).mask(range(strip.lanes))
+            )
         if store is self.nest.stores[-1]:
             self.cursor.set(cursor + count)
 
