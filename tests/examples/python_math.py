@@ -12,7 +12,7 @@ def each(module, names, arguments, **options):
 
 
 EXAMPLES = [
-    each(math, "fabs degrees radians isnan isinf isfinite modf", "float"),
+    each(math, "fabs degrees radians isnan isinf isfinite modf frexp", "float"),
     each(math, "sqrt", "real"),
     each(math, "sqrt", "float"),
     each(math, "exp exp2 expm1 sinh cosh", "float in -400:900", exact=False),
@@ -41,5 +41,6 @@ EXAMPLES = [
     Example(pow, lambda a, b: (pow(a, 2), pow(a, b, 7), divmod(a, b), abs(a)), "int in -9:9, int in 0:9"),
     each(cmath, "isnan isinf isfinite", "complex"),
     each(cmath, "phase sqrt exp log log10 sin cos tan sinh cosh", "complex in -3:3", exact=False),
+    each(cmath, "polar tanh asin acos atan asinh acosh atanh", "complex in -3:3"),
     each(cmath, "rect", "float, float"),
 ]

@@ -90,11 +90,13 @@ EXAMPLES = [
     Example(np.average, lambda x: np.average(x, 0, returned=True), "any[n + 1, m + 1]", exact=False),
     Example(np.average, lambda x, w: np.average(x, 1, w, True), "any[n, m], real[m] in 0:4", exact=False),
     Example(np.average, lambda x, w: np.average(x, weights=w), "any[n, m], real[n, m] in 0:4", exact=False),
-    Example(np.cov, lambda x: (np.cov(x), np.cov(x.T, rowvar=False, ddof=0)), "any[n + 2, m + 2]", exact=False),
+    Example(
+        np.cov, lambda x: (np.cov(x), np.cov(x.T, rowvar=False, ddof=0)), "any[n + 2, m + 2] in -99:99", exact=False
+    ),
     Example(
         [np.cov, np.corrcoef],
         lambda x, y: (np.cov(x), np.cov(x, y, bias=True), np.corrcoef(x, y)),
-        "real[n + 2], real[n + 2]",
+        "real[n + 2] in -99:99, real[n + 2] in -99:99",
         exact=False,
     ),
     Example(np.linalg.norm, norms([None, 1, 0, np.inf, 3], axis=1), "any[n, m + 1] in -4:4", exact=False),

@@ -114,6 +114,7 @@ EXAMPLES = [
     Example([], lambda x, y: np.add(x, y, dtype=np.float32), "any[n], real2[n]"),
     Example([], lambda x: np.multiply(x, 2.5, dtype=np.int16, casting="unsafe"), "real[n] in 0:99"),
     Example([], lambda x, y: np.add(x, y, casting="no"), "floating[n], floating2[n]"),
+    Example([], lambda x: np.add(x, 1, out=...), "real[...]"),
     # Methods.
     Example([], lambda x, y: (np.subtract.outer(x, y), np.less.outer(y, 2)), "ordered[n, 2], ordered2[m]"),
     Example(

@@ -20,6 +20,7 @@ from ..trace.number import Number, kind_of, of_condition, python_number
 from ..trace.primitives import apply, axes, broadcast_to, cast, constant, copy, gather, literal, view, write
 from ..trace.registry import METHODS, PROPERTIES, Unfused, implements, registers
 from .contraction import conjugated
+from .joining import check_cast
 from .promotion import NOT_GIVEN, as_output, choose, deliver, filled, inexact, is_weak, operand, parts, promoted
 
 
@@ -55,6 +56,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
     dtype = promoted(*choices, default)
     result = cast(asarray(default), dtype)
     for condition, choice in zip(conditions[::-1], choices[::-1]):
+        check_cast(asarray(choice).dtype, dtype, "same_kind")
         result = choose(condition, cast(asarray(choice), dtype), result)
     return result
 
@@ -62,8 +64,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
 @implements(np.piecewise)
 def piecewise(x: Any, condlist: Any, funclist: Any, *arguments: Any, **keywords: Any) -> Array:
     x, pieces = asarray(x), list(funclist)
-    single = condlist.ndim <= 1 if type(condlist) is Array else not isinstance(condlist, list | tuple)
-    single = single or (x.ndim > 0 and not isinstance(condlist[0], list | np.ndarray))
+    single = isinstance(condlist, int | np.generic) or (x.ndim > 0 and not isinstance(condlist[0], list | np.ndarray))
     conditions = [asarray(c, BOOL) for c in ([condlist] if single else condlist)]
     if len(pieces) == len(conditions) + 1:
         conditions.append(~functools.reduce(operator.or_, conditions))

@@ -122,6 +122,6 @@ def expecting(dtype: np.dtype, dims: Shape) -> Expected:
     return Expected(np.ndarray if dims else np.generic, supported(dtype), dims)
 
 
-def call_for(function: Callable[..., Any], arguments: Sequence[Any], dtype: np.dtype, dims: Shape, **named: Any) -> Any:
+def call_for(function: Any, arguments: Sequence[Any], dtype: np.dtype, dims: Shape, /, **named: Any) -> Any:
     """Runs NumPy's own code for one result of known type."""
     return call(quietly(function), arguments, named, expecting(dtype, dims))

@@ -183,6 +183,16 @@ def fsum(seq: Any, /) -> Any:
     return _call(math.fsum, float, items) if has_traced(items) else math.fsum(items)
 
 
+@implements(math.frexp, kind="called")
+def frexp(x: Any, /) -> Any:
+    return call(math.frexp, (x,), {}, (Expected(float, F64), Expected(int, I64)))
+
+
+@implements(cmath.polar, kind="called")
+def polar(z: Any, /) -> Any:
+    return call(cmath.polar, (z,), {}, (Expected(float, F64), Expected(float, F64)))
+
+
 def _counting(function: Any, *arguments: Any) -> Any:
     """These soon outgrow 64 bits, so where the arguments fix them they are Python's own."""
     if all(map(_is_static, arguments)):
@@ -196,6 +206,7 @@ for _kind, _functions in (
     (int, [math.gcd, math.lcm]),
     (float, [math.erfc, math.gamma, math.lgamma, math.ldexp, math.nextafter, math.remainder, math.ulp]),
     (complex, [cmath.log, cmath.log10, cmath.rect, cmath.sin, cmath.cos, cmath.tan, cmath.sinh, cmath.cosh]),
+    (complex, [cmath.tanh, cmath.asin, cmath.acos, cmath.atan, cmath.asinh, cmath.acosh, cmath.atanh]),
 ):
     for _function in _functions:
         implements(_function, kind="called")(functools.partial(_call, _function, _kind))

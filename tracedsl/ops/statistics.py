@@ -73,8 +73,8 @@ def _mean(skips_nans: bool) -> Callable[..., Array]:
 
 def _into(out: Any, result: Any) -> Array:
     target = as_output(out)
-    if target is not None and target.dtype.kind not in "fc":
-        raise Unfused  # NumPy would round each intermediate result to an integer.
+    if target is not None and target.dtype != result.dtype:
+        raise Unfused  # NumPy would hold each intermediate result in that dtype.
     return deliver(result, target)
 
 

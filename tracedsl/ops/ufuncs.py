@@ -99,8 +99,13 @@ def _loop_options(ufunc: np.ufunc, dtype: Any, signature: Any, casting: str) -> 
     return {"casting": casting} | ({} if signature is None else {"signature": signature})
 
 
+def _wants_array(out: Any) -> bool:
+    """Whether it is `out=...`, which keeps a result of rank 0 from becoming a scalar."""
+    return (out[0] if type(out) is tuple and out else out) is ...
+
+
 def _outputs(ufunc: np.ufunc, out: Any) -> list[Array | None]:
-    outs = [] if out is None or out is ... else list(out) if type(out) is tuple else [out]
+    outs = [] if out is None or _wants_array(out) else list(out) if type(out) is tuple else [out]
     if len(outs) > ufunc.nout:
         raise TypeError(f"{ufunc.__name__}() takes from {ufunc.nin} to {ufunc.nargs} positional arguments")
     return [as_output(x) for x in outs] + [None] * (ufunc.nout - len(outs))
@@ -147,7 +152,7 @@ def _elementwise(
     for position, (result, target) in enumerate(zip(results, outs)):
         if target is None:
             result.cell.c_order |= order == "C" or (order == "K" and all(map(_is_c_ordered, values + others)))
-            results[position] = result if out is ... else as_result(result)
+            results[position] = result if _wants_array(out) else as_result(result)
         else:
             result = cast(result, target.dtype)
             write(target, result if mask is None else choose(mask, result, target))
