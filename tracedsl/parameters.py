@@ -38,6 +38,10 @@ class Parameters:
         self.arrange.__qualname__ = getattr(function, "__qualname__", "function")
         self.arrange.__code__ = self.arrange.__code__.replace(co_filename=__file__)
 
+    def call_by(self, keywords: Sequence[str]) -> None:
+        """Gives positional parameters other keywords, which need not be identifiers."""
+        self.arrange.__code__ = self.arrange.__code__.replace(co_varnames=tuple(keywords))
+
     def lead_to(self, target: Callable[..., Any]) -> None:
         self._namespace["_td_target"] = target
 

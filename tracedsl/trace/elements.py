@@ -6,6 +6,8 @@ import functools
 import itertools
 from collections.abc import Callable
 
+import numpy as np
+
 from ..graph import nodes
 from ..graph.nodes import AXES, Node
 from ..graph.sizes import ONE, ZERO, Size, larger, neg, nonnegative, smaller
@@ -42,8 +44,13 @@ _LOGIC: dict[str, Callable[..., Size | None]] = {
 }
 
 
-def element(node: Node, index: tuple[Size, ...] = ()) -> Size | None:
-    """`node[index]` as a size, with 0 and 1 for a bool; None if it depends on data or is too involved."""
+def element(
+    node: Node, index: tuple[Size, ...] = (), fits: Callable[[Size, np.dtype], bool] | None = None
+) -> Size | None:
+    """`node[index]` as a size, with 0 and 1 for a bool; None if it depends on data or is too involved.
+
+    Results in integer dtypes other than i64 may wrap, and are followed only where `fits` vouches for them.
+    """
     budget = itertools.count(-400)
 
     def at(node: Node, index: tuple[Size, ...]) -> Size | None:
@@ -94,11 +101,14 @@ def element(node: Node, index: tuple[Size, ...] = ()) -> Size | None:
         if (operands := every(node.operands, index)) is None:
             return None
         if node.op == "cast":
-            return _differs(operands[0], ZERO) if node.dtype == BOOL else operands[0] if node.dtype == I64 else None
-        rule = (_LOGIC if given == BOOL else _ARITHMETIC if given == I64 else {}).get(node.op)
-        size = rule(*operands) if rule else None
+            size: Size | None = _differs(operands[0], ZERO) if node.dtype == BOOL else operands[0]
+        else:
+            rule = (_LOGIC if given == BOOL else _ARITHMETIC).get(node.op)
+            size = rule(*operands) if rule else None
+        if size is None or not (node.dtype in (BOOL, I64) or (fits and fits(size, node.dtype))):
+            return None
         # An i64 wraps where a size would not, so only modest coefficients are trusted.
-        modest = size is not None and all(abs(c) < (2**20 if monomial else 2**62) for monomial, c in size.terms.items())
-        return size if modest and size is not None and len(size.terms) <= 8 else None
+        modest = all(abs(c) < (2**20 if monomial else 2**62) for monomial, c in size.terms.items())
+        return size if node.op == "cast" or (modest and len(size.terms) <= 8) else None
 
     return at(node, index)

@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from types import FunctionType
+from types import CellType, FunctionType
 from typing import Any
 
 from ..errors import TraceError
@@ -18,7 +18,7 @@ from ..graph.nodes import NO_VALUE, Block, Input, Loop
 from ..graph.sizes import Size, pos, smaller
 from ..graph.types import BOOL, ArrayType
 from .array import Array
-from .branches import RAISED, State, Variables, branch_on, choose, negate, outer_sizes, run_block, settled
+from .branches import RAISED, State, Variables, branch_on, choose, negate, outer_sizes, read, run_block, settled
 from .calls import Expected, call
 from .context import NeedsUnrolling, Restart, current
 from .convert import as_size
@@ -166,6 +166,19 @@ def _trace_loop(site: Hashable, state: State, span: Size | None, go: Any, trip: 
     trace.add(Loop(NO_VALUE, connect(receipts, starts), index, span, (block,), results))
     trace.epoch += 1
     return state.set(values)
+
+
+def carry(span: Size | None, go: Any, step: Callable[[Any, Any], tuple[Any, Any]], start: Any) -> Any:
+    """`go, value = step(index, value)` from `start`, while `go` and at most `span` times. For code without hooks."""
+    state, cell = State((), step), CellType(start)  # type: ignore[arg-type]
+    state.cells, state.lines = {"": cell}, {"": (0, 0)}
+
+    def trip(index: Size) -> Any:
+        again, cell.cell_contents = step(of_size(index), read(cell.cell_contents))
+        return again
+
+    _trace_loop(("loop", step.__code__), state, span, go, trip)
+    return read(cell.cell_contents)
 
 
 def _peeled(state: State, go: Any, first: Callable[[], Any], rest: Callable[[Any], None]) -> None:
