@@ -56,6 +56,8 @@ def link(
         library.add_current_process()
         for name in external_symbols(text):
             library.import_symbol(name, (provided or {}).get(name) or system.address_of(name))
+        for name, find in system.implied_symbols().items():
+            library.import_symbol(name, find())
         for name in exports:
             library.export_symbol(name)
         return library.link(ENGINE, f"tracedsl{next(_library_numbers)}")

@@ -11,6 +11,19 @@ _C_LIBRARY = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 HUGE_PAGE_ADVICE = 14 if sys.platform == "linux" else None
 YIELD_FUNCTION = "_Thrd_yield" if sys.platform == "win32" else "sched_yield"
 
+_USES_FLOATS = ctypes.c_int(1)
+
+
+def implied_symbols(platform: str = sys.platform) -> dict[str, Callable[[], int]]:
+    """What LLVM's back end refers to unasked and the C library lacks, each with the way to find its address."""
+    if platform != "win32":
+        return {}
+    return {
+        # Touches each page of a large stack frame in turn, which is how Windows grows a stack.
+        "__chkstk": lambda: ctypes.cast(ctypes.CDLL("ntdll")["__chkstk"], ctypes.c_void_p).value or 0,
+        "_fltused": lambda: ctypes.addressof(_USES_FLOATS),
+    }
+
 
 def address_of(name: str) -> int:
     """The address of a function or variable of Python's C API, or of the C library."""

@@ -1,0 +1,43 @@
+"""Generated programs do what NumPy does. `tools/fuzz.py` runs many more; what it has found is pinned here."""
+
+import ast
+
+import numpy as np
+import pytest
+from fuzzing.judge import CALLS, lowered_thresholds, problem_with
+from fuzzing.writer import programs, write_program
+from hypothesis import given
+
+import tracedsl as td
+from tracedsl.lower import stages
+from tracedsl.testing import assert_same
+
+
+@given(programs())
+def test_a_generated_program_does_what_numpy_does(program):
+    problem = problem_with(program)
+    assert problem is None, problem
+
+
+def test_programs_use_every_kind_of_statement():
+    kinds = {type(node) for seed in range(300) for node in ast.walk(ast.parse(write_program(seed).source))}
+    assert {ast.If, ast.For, ast.While, ast.Break, ast.Continue, ast.AugAssign} <= kinds
+
+
+def test_most_calls_return_and_are_compared():
+    CALLS.clear()
+    assert [problem_with(write_program(seed)) for seed in range(30)] == [None] * 30
+    assert CALLS["returned"] > 0.8 * CALLS.total()
+
+
+def test_the_fuzzer_notices_a_write_that_is_fused_with_what_it_overlaps(monkeypatch):
+    monkeypatch.setattr(stages, "_is_safe", lambda *arguments: True)
+    reversing = (program for program in map(write_program, range(400)) if "x[...] = x[::-1]" in program.source)
+    assert any(map(problem_with, reversing))
+
+
+@pytest.mark.parametrize("length", [70, 300_000])
+def test_a_compress_is_cut_where_the_count_of_its_mask_was(length):
+    x = np.arange(length * 2 + 1) % 7
+    with lowered_thresholds():
+        assert_same(td.jit(lambda x: x[x > 2])(x), x[x > 2])
