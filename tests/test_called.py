@@ -27,6 +27,18 @@ def test_a_dtype_that_changes_after_a_write_is_refused_and_the_write_is_not_repe
     assert count[0] <= 1
 
 
+def test_a_dtype_that_changes_between_trips_is_refused():
+    def total(matrices):
+        result = 0.0
+        for i in range(len(matrices)):
+            result += abs(np.linalg.eigvals(matrices[i])).sum()
+        return result
+
+    check_call(total, np.array([ROTATION] * 3))
+    with pytest.raises(td.TraceError, match="`eigvals` returns changes from one trip"):
+        td.jit(total)(np.array([ROTATION, SYMMETRIC]))
+
+
 def test_an_unused_call_still_raises_between_the_writes():
     def validates(a):
         a[0, 1] = 0
@@ -60,7 +72,15 @@ def test_scipy_functions_and_the_objects_that_they_make_are_called():
         filtered = signal.lfilter(*signal.butter(2, 0.3), x) - x
         fit = stats.linregress(x, smooth)
         tree = spatial.KDTree(x[:, None] * 1)
-        return spline(x, 1) + smooth, spline.c, solved, filtered, fit.slope, stats.norm.cdf(x), tree.query(x[:3, None])
+        return (
+            spline(x, 1) + smooth,
+            spline.c,
+            solved,
+            filtered,
+            fit.intercept_stderr,
+            stats.norm.cdf(x),
+            tree.query(x[:3, None]),
+        )
 
     compiled = td.jit(analyse)
     for length in (9, 20):

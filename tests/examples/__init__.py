@@ -18,7 +18,7 @@ dtypes, shapes, exception classes, written arguments and views must all be NumPy
 - `f32[n, 3]`, `i64[]` (a 0-d array), `f64` (a NumPy scalar); `int`, `float`, `complex` and `bool` are Python's.
 - In place of a dtype, a word of `KINDS`. It is one dtype throughout an example; add a digit for another: `real2[n]`.
 - A size is a Python expression. Each name takes values from 0 up, so write `n + 1` for an axis that is not empty.
-  A leading `...` stands for zero to two more axes, the same ones throughout an example.
+  `...` stands for zero to two more axes, the same ones throughout an example.
 - Values are of any size, with zeros, ties, extremes, infinities and NaNs among them. After the type, `in low:high`
   keeps them finite, at least `low` and below `high`, which may name sizes; `sorted` sorts along the last axis.
 

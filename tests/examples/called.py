@@ -98,6 +98,7 @@ TIES = {"zero_signs": False}
 EXAMPLES = [
     Example(np.sort, lambda x: used(np.sort(x), np.sort(x, None), np.sort(x, 0, "stable")), "any[..., n]", **TIES),
     Example(np.sort, lambda x: np.sort(x[x > 0])[::-1] + x[x > 0], "integer[n]"),
+    Example(np.argsort, lambda x: used(np.take_along_axis(x, np.argsort(x, 0), 0)), "bits[..., n]"),
     Example(np.argsort, lambda x: used(np.argsort(x, stable=True), np.argsort(x, None, "stable")), "any[...]"),
     Example([".argsort", np.ndarray.argsort], lambda x: x[x.argsort(kind="stable")] + x, "real[n]"),
     Example(".sort", sort_in_place, "ordered[n + 1, m]", **TIES),
@@ -120,15 +121,17 @@ EXAMPLES = [
         Example(f, lambda x, f=f: used(f(x), f(x, -1), f(x, (0, 1), keepdims=True)), "real[n, m, ...]", **TIES)
         for f in (np.median, np.nanmedian)
     ),
+    # The rank or the dtype of a result changes where there are no elements, or a NaN.
     *(
         Example(
-            f, lambda x, q, f=f: used(f(x, q), f(x, q, axis=0)), "floating[n, m], f64[...] in 0:1", traces=3, **TIES
+            f, lambda x, q, f=f: used(f(x, q), f(x, q, axis=0)), "floating[n, m], f64[...] in 0:1", traces=None, **TIES
         )
         for f in QUANTILES
     ),
     Example(
         np.percentile, lambda x, q: np.percentile(x, [q, 100 - q], method="lower"), "ordered[n], float in 0:101", **TIES
     ),
+    Example(np.nanquantile, lambda x, q: np.nanquantile(x, q, 1) - x[:, 0], "f64[n + 1, m + 1], f64[k] in 0:1", **TIES),
     Example(np.median, into_out, "f64[n, m] in -9:9, floating[m]", **TIES),
     Example(np.median, lambda x: np.median(x + x, overwrite_input=True), "integer[n]"),
     Example(np.histogram2d, lambda x, k: used(*np.histogram2d(x[0], x[1], k)), "f64[2, n] in -3:3, int in -1:9"),
@@ -141,9 +144,13 @@ EXAMPLES = [
     Example(
         np.histogramdd, lambda x: (np.histogramdd(x, [2, 3]), np.histogramdd((x[:, 0], x[:, 1]))), "f64[n, 2] in 0:9"
     ),
-    *(Example(f, lambda x, k, f=f: used(f(x), f(x, k, 0, "ortho")), "number[..., n], int in -1:20") for f in ONE_AXIS),
+    # Where `irfft` and `unpackbits` pad an empty axis, NumPy reads memory that it never set.
     *(
-        Example(f, lambda x, k, f=f: used(f(x), f(x, (k, 4), (1, 0))), "real[..., n, m], int in -1:9", traces=2)
+        Example(f, lambda x, k, f=f: used(f(x), f(x, k, 0, "ortho")), "number[n + 1, ..., m], int in -1:20")
+        for f in ONE_AXIS
+    ),
+    *(
+        Example(f, lambda x, k, f=f: used(f(x), f(x, (k, 4), (1, 0))), "real[n + 1, ..., m], int in -1:9", traces=2)
         for f in MANY_AXES
     ),
     Example(fft.fft, fft_into_out, "f64[n] in -9:9, cfloat[n]"),
@@ -178,7 +185,7 @@ EXAMPLES = [
         largest=9,
         traces=2,
     ),
-    Example(linalg.tensorinv, lambda a: used(linalg.tensorinv(a, 1)), "f64[n * m, n, m] in -1:1", largest=3),
+    Example(linalg.tensorinv, lambda a: used(linalg.tensorinv(a, 1)), "f64[n * m, n, m] in -1:1", largest=3, traces=2),
     Example(
         linalg.tensorsolve,
         lambda a, b: used(linalg.tensorsolve(a, b)),
@@ -205,9 +212,11 @@ EXAMPLES = [
     Example(np.i0, lambda x: used(np.i0(x)), "floating[...] in -9:9"),
     Example(np.kaiser, lambda x, beta: x * np.kaiser(len(x), beta), "f64[n], float in 0:9"),
     Example([], lambda p: (np.roots(p), np.polymul(p, p), np.polyint(p)), "f64[n + 1] in 1:2", largest=6, traces=None),
+    Example([], lambda x: np.poly1d([1, 2, 3]).deriv()(x) + series.Polynomial([1, 2])(x), "floating[...]"),
+    Example([], lambda x: x[range(len(x)), range(0, 2 * len(x), 2)], "f32[n, 2 * n]"),
     Example([], fitted, "f64[n + 9] in 0:1, f64[n + 9] in 0:1", largest=9),
     Example(np.packbits, lambda x: used(np.packbits(x, axis=-1), np.packbits(x)), "bits[..., n]"),
-    Example(np.unpackbits, lambda x: used(np.unpackbits(x, 0), np.unpackbits(x, count=3)), "u8[..., n + 1]"),
+    Example(np.unpackbits, lambda x: used(np.unpackbits(x, 0), np.unpackbits(x, -1, 3)), "u8[..., n + 1]"),
     Example(".tobytes", lambda x: x.T.tobytes(), "integer[...]"),
     Example(np.frombuffer, lambda x: x + np.frombuffer(b"ACGT", np.uint8), "ordered[4]"),
     Example(np.frombuffer, lambda x: np.frombuffer(x), "f64[n]", refused="outside"),

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -181,6 +182,8 @@ def call_function(function: Any, arguments: Sequence[Any], keywords: Mapping[str
         refuse(function, why)
     if module_of(function).startswith("numpy.testing"):
         return HANDLERS["effect"](function, arguments, keywords)
+    if type(function).__hash__ is None:  # An object that can be called, such as a polynomial.
+        function, arguments = operator.call, (function, *arguments)
     given = Arguments(function, *map_leaves(_as_operand, (tuple(arguments), dict(keywords))))
     for name, place in given.places.items():
         if _STRUCTURAL.fullmatch(name):

@@ -11,9 +11,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ..graph.facts import at_least
 from ..graph.sizes import ONE, Size, pos, product
 from ..graph.types import Shape
-from ..trace.calls import Dims
+from ..trace.array import Array
+from ..trace.calls import Dims, Expected, call
 from ..trace.context import current
-from ..trace.convert import as_size
+from ..trace.convert import as_size, asarray
+from ..trace.registry import Unfused, implements
 from .called import dims_of, rule
 
 
@@ -32,6 +34,33 @@ def reduced(dims: Shape, axis: Any, keepdims: Any) -> Shape:
 def _sorted(a: Any = None, self: Any = None, axis: Any = -1, **_: Any) -> Dims:
     dims = dims_of(self if a is None else a)
     return (product(dims),) if axis is None or not dims else dims
+
+
+def _sorted_copy(array: np.ndarray, axis: int) -> np.ndarray:
+    array = array.copy()
+    array.sort(axis)
+    return array
+
+
+_sorted_copy.__name__ = "sort"
+
+
+def _directly(function: Any, a: Any, axis: Any, dtype: Any = None) -> Array:
+    """Skips NumPy's Python wrapper, which makes up for what a `call` node costs on a short array."""
+    array = asarray(a)
+    if not array.ndim or type(axis) is not int:
+        raise Unfused
+    return call(function, (array, axis), {}, Expected(np.ndarray, np.dtype(dtype or array.dtype), array.dims))
+
+
+@implements(np.sort, kind="called")
+def sort(a: Any, axis: Any = -1) -> Array:
+    return _directly(_sorted_copy, a, axis)
+
+
+@implements(np.argsort, kind="called")
+def argsort(a: Any, axis: Any = -1) -> Array:
+    return _directly(np.ndarray.argsort, a, axis, np.intp)
 
 
 rule(np.sort_complex)(lambda a: dims_of(a))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import copy
 import dataclasses
@@ -9,7 +10,7 @@ import functools
 import operator
 import random
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from sys import getrefcount
 from typing import Any
@@ -39,6 +40,7 @@ SPARE_GENERATORS: dict[type, Callable[[int], Any]] = {
 # Pure calls run in a copy of this, so that they report no floating-point flags, as generated code does not.
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
+_SURPRISED: contextvars.ContextVar[tuple[Any, ...]] = contextvars.ContextVar("tracedsl_surprised", default=())
 
 
 def _references_to_new_array() -> int:
@@ -131,6 +133,20 @@ class Surprise(Exception):
 
     def __init__(self, key: Any, hint: Any) -> None:
         self.key, self.hint = key, hint
+
+    @contextlib.contextmanager
+    def retrying(self, recording: Any) -> Iterator[None]:
+        """Encloses the next attempt. If that comes back to the same trace, no trace will do."""
+        if any(recording is earlier for earlier in _SURPRISED.get()):
+            raise TraceError(
+                f"The type of what `{self.key[0]}` returns changes from one trip of a loop to the next. "
+                "Call it outside the compiled function, or give it operands, such as complex ones, that fix the type."
+            )
+        token = _SURPRISED.set((*_SURPRISED.get(), recording))
+        try:
+            yield
+        finally:
+            _SURPRISED.reset(token)
 
 
 def name_of(function: Any) -> str:
@@ -376,7 +392,7 @@ def call_unknown(
     """
     trace = current()
     operands, _ = _invocation(function, arguments, keywords)  # Refuses the user's functions before a guess runs them.
-    key = ("call", trace.guessed_calls, origin(), name_of(function), *((x.dtype, len(x.shape)) for x in operands))
+    key = (name_of(function), trace.guessed_calls, origin(), *((x.dtype, len(x.shape)) for x in operands))
     expected = trace.hints[key] if key in trace.hints else _guess(function, arguments, keywords)
     if expected is not None and not types_vary and key not in trace.hints:
         return call(function, arguments, keywords, _with_shapes(expected, shapes), has_effects)
