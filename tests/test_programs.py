@@ -5,13 +5,13 @@ import pytest
 from samples import more_programs, pitfalls, programs, workloads
 
 import tracedsl as td
-from tracedsl.testing import assert_same
+from tracedsl.testing import assert_same, compare
 from tracedsl.trace.trees import leaves
 
 
 def assert_close(found, expected):
     """The samples promise 1e-4 in f32 and 1e-8 in f64, relative to each array's largest magnitude."""
-    for got, wanted in zip(leaves(found), leaves(expected), strict=True):
+    for (_, got), (_, wanted) in zip(compare.leaves(found), compare.leaves(expected), strict=True):
         got, wanted = np.asarray(got), np.asarray(wanted)
         if wanted.dtype.kind not in "fc":
             np.testing.assert_array_equal(got, wanted, strict=True)

@@ -243,11 +243,10 @@ class Function(Likeness[R], Generic[P, R]):
                 try:
                     return entry(*arguments, **keywords)
                 except Surprise as surprise:
-                    hints = recording.hints | {surprise.key: surprise.hint}
-                return self._call(
-                    self._parameters.values(arguments, keywords) if self._parameters.are_positional else arguments,
-                    hints,
-                )
+                    hints, retrying = recording.hints | {surprise.key: surprise.hint}, surprise.retrying(recording)
+                with retrying:
+                    positional = self._parameters.are_positional
+                    return self._call(self._parameters.values(arguments, keywords) if positional else arguments, hints)
             except Exception as error:
                 return without_our_frames(error)
 

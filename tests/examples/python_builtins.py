@@ -41,6 +41,7 @@ EXAMPLES = [
     Example(bool, lambda x, a: (bool(x), bool(a)), "any, float"),
     Example(int, lambda x, a: (int(x), int(a)), "real in -999:999, float in -1e9:1e9"),
     Example([float, complex], lambda x, k: (float(x), float(k), complex(x), complex(k, x)), "real, int"),
+    Example(complex, lambda x: complex(x), "u64 in 2**63:2**64"),
     Example(operator.index, lambda x: operator.index(x), "real in -99:99"),
     Example([min, max], lambda x: (min(x), max(x)), "real[n]", zero_signs=False),
     Example([min, max], lambda a, b, k: (min(a, b), max([a, b], key=abs), max(k, 3, -k)), "float, float, int"),

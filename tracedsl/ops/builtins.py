@@ -70,7 +70,7 @@ def float_of(value: Any) -> Any:
 
 @implements(complex)
 def complex_of(real: Any, imag: Any = 0) -> Any:
-    real, imag = _only_element(real), _only_element(imag)
+    real, imag = (float_of(x) if type(x) is Array and x.dtype.kind != "c" else _only_element(x) for x in (real, imag))
     if complex in (kind_of(real), kind_of(imag)):
         return real + imag * 1j if type(imag) is Number or imag else real
     return derived(apply("complex", weak_cast(real, F64), weak_cast(imag, F64)), complex, real, imag)

@@ -16,8 +16,10 @@ from ..trace.array import Array, as_result
 from ..trace.context import current
 from ..trace.convert import as_size, asarray
 from ..trace.elements import element
+from ..trace.loops import Counted
 from ..trace.number import SMALL, check, kind_of, of_condition, of_size
 from ..trace.primitives import apply, axes, broadcast_shapes, cast, compress, copy, gather, iota, literal, reduce, view
+from ..trace.registry import FUNCTIONS
 from ..trace.reshape import reshaped
 from ..trace.trees import has_traced
 
@@ -226,6 +228,8 @@ def _item(item: Any) -> Any:
         return item
     if kind is int or (kind is None and type(item) not in (Array, np.ndarray) and hasattr(type(item), "__index__")):
         return asarray(item) if isinstance(item, np.bool_) else as_size(item)
+    if type(item) is Counted and item.bounds:
+        return FUNCTIONS[np.arange].implementation(*item.bounds, dtype=np.intp)
     if type(item) not in (Array, np.ndarray) and not has_traced(item) and not hasattr(type(item), "__td_array__"):
         item = np.asarray(item)
         item = item if item.size else item.astype(np.intp)

@@ -61,7 +61,7 @@ class State:
                 seen.add(id(item))
                 if type(item) is FunctionType and "__td__" in item.__globals__:
                     queue += zip(item.__code__.co_freevars, item.__closure__ or ())
-                elif hasattr(type(item), "__next__"):
+                elif hasattr(item.__class__, "__next__"):
                     raise NeedsUnrolling(f"The iterator `{name}` is used under a traced condition. Make it a list.")
                 elif (items := _items(item)) is not None:
                     found.append((name, item, items))

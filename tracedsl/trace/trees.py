@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any
@@ -20,11 +21,19 @@ def is_users(value: Any) -> bool:
     return hasattr(type(value), "__td_user__") or (type(value) is FunctionType and "__td__" in value.__globals__)
 
 
+def _with_extra_fields(kind: Any, items: Sequence[Any]) -> Any:
+    made = tuple.__new__(kind, items[: len(kind._fields)])
+    vars(made).update(zip(kind._extra_fields, items[len(kind._fields) :]))
+    return made
+
+
 def children(value: Any) -> tuple[Sequence[Any], Rebuild] | None:
     """A container's items and a function that makes its like from new ones, or None for a leaf."""
     kind = type(value)
     if kind is tuple or kind is list:
         return value, kind
+    if issubclass(kind, tuple) and (extra := getattr(kind, "_extra_fields", ())):  # As some of SciPy's results have.
+        return (*value, *(getattr(value, name) for name in extra)), functools.partial(_with_extra_fields, kind)
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return value, lambda items: tuple.__new__(kind, items)
     if issubclass(kind, dict) and kind.__module__ in ("builtins", "collections"):
