@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..lower.vectors import SHUFFLED
@@ -13,7 +13,10 @@ _NEVER = 127  # A lane number that no strip reaches.
 
 @dataclass(frozen=True, slots=True)
 class Strip:
-    """One trip of a vector loop: `lanes` lanes, of which the first `active` are in range, or all if that is None."""
+    """One trip of a vector loop: `lanes` lanes, of which the first `active` are in range, or all if that is None.
+
+    A load that is given a `fixed` value reads memory that is constant throughout that value's scope.
+    """
 
     builder: Builder
     lanes: int = 1
@@ -22,6 +25,10 @@ class Strip:
     def can_mask(self, element: str) -> bool:
         target = self.builder.target
         return target.has_masks or ("avx2" in target.features and BITS[element] >= 32)
+
+    def can_interleave(self, element: str, step: int | None) -> bool:
+        """Whether lanes this far apart are reached as whole vectors and shuffles."""
+        return step is not None and 1 < step <= SHUFFLED and self.can_mask(element)
 
     def mask(self, owners: Sequence[int] | None = None) -> Value:
         """True for each position whose lane, as `owners` gives it, is in range."""
@@ -35,55 +42,81 @@ class Strip:
         element = "i8" if builder.target.has_masks else "i32"
         return builder.vector(element, owners or range(self.lanes)) < builder.convert("trunc", self.active, element)
 
-    def _owners(self, step: int) -> list[int] | None:
-        """For each element of the memory that the lanes span, lowest address first, the lane that it belongs to."""
-        if step == 1:
-            return None
-        length = 1 << (abs(step) * self.lanes - 1).bit_length()
-        owners = [_NEVER if k % step or k >= abs(step) * self.lanes else k // abs(step) for k in range(length)]
-        return owners if step > 0 else owners[::-1]
+    def _is_whole(self, owners: Sequence[int] | None) -> bool:
+        return self.active is None and _NEVER not in (owners or ())
 
-    def is_spanned(self, element: str, step: int | None) -> bool:
-        """Whether lanes this far apart are reached as whole vectors."""
-        return step is not None and (abs(step) == 1 or (0 < abs(step) <= SHUFFLED and self.can_mask(element)))
+    def load(self, element: str, address: Value, fixed: Value | None, owners: Sequence[int] | None = None) -> Value:
+        """Adjacent elements. `owners` has the lane that each is for, if that is not its own place."""
+        if not self._is_whole(owners):
+            return self._masked("load", element, address, self.mask(owners), fixed)
+        instruction = f"load {type_of(element, self.lanes)}, {address}, align 1"
+        return read(self.builder, element, self.lanes, instruction, fixed, address)
 
-    def _span(self, element: str, address: Value, step: int) -> tuple[Value, list[int] | None, int, Value | None]:
-        owners = self._owners(step)
-        length = len(owners) if owners else self.lanes
-        address = self.builder.offset(address, element, 1 - length) if step < 0 else address
-        return address, owners, length, None if self.active is None and abs(step) == 1 else self.mask(owners)
-
-    def load(self, element: str, address: Value, step: int, fixed: Value | None) -> Value:
-        """The lanes at `address`, `step` elements apart. With `fixed`, the memory is constant in that value's scope."""
-        address, owners, length, mask = self._span(element, address, step)
-        if mask is None:
-            value = read(
-                self.builder, element, length, f"load {type_of(element, length)}, {address}, align 1", fixed, address
-            )
-        else:
-            value = self._masked("load", element, length, address, mask, fixed)
-        return (
-            self.builder.shuffle(value, value, [owners.index(lane) for lane in range(self.lanes)]) if owners else value
-        )
-
-    def gather(self, element: str, addresses: Value, fixed: Value | None) -> Value:
-        return self._masked("gather", element, self.lanes, addresses, self.mask(), fixed)
-
-    def _masked(self, how: str, element: str, length: int, address: Value, mask: Value, fixed: Value | None) -> Value:
-        builder, kind = self.builder, type_of(element, length)
-        name = f"llvm.masked.{how}.{mangled(element, length)}.{mangled('ptr', address.lanes)}"
-        builder.module.declarations[name] = f"declare {kind} @{name}({address.type}, i32, {mask.type}, {kind})"
-        instruction = f"call {kind} @{name}({address}, i32 {BITS[element] // 8}, {mask}, {kind} zeroinitializer)"
-        return read(builder, element, length, instruction, fixed, address, mask)
-
-    def store(self, value: Value, address: Value, step: int) -> None:
-        address, owners, _, mask = self._span(value.element, address, step)
-        if owners:
-            value = self.builder.shuffle(value, value, [owner % self.lanes for owner in owners])
-        if mask is None:
+    def store(self, value: Value, address: Value, owners: Sequence[int] | None = None) -> None:
+        if self._is_whole(owners):
             self.builder.line(f"store {value}, {address}, align 1")
         else:
-            self.scatter(value, address, mask)
+            self.scatter(value, address, self.mask(owners))
+
+    def load_backwards(self, element: str, address: Value, fixed: Value | None) -> Value:
+        owners = range(self.lanes)[::-1]
+        value = self.load(element, self.builder.offset(address, element, 1 - self.lanes), fixed, owners)
+        return self.builder.shuffle(value, value, owners)
+
+    def store_backwards(self, value: Value, address: Value) -> None:
+        owners, start = range(self.lanes)[::-1], self.builder.offset(address, value.element, 1 - self.lanes)
+        self.store(self.builder.shuffle(value, value, owners), start, owners)
+
+    def _owners(self, step: int, fields: Collection[int]) -> list[list[int]]:
+        """For each of the `step` vectors that the lanes' records fill, the lane of each element that is wanted."""
+        owners = [k // step if k % step in fields else _NEVER for k in range(step * self.lanes)]
+        return [owners[start : start + self.lanes] for start in range(0, len(owners), self.lanes)]
+
+    def load_fields(
+        self, element: str, address: Value, step: int, fields: Collection[int], fixed: Value | None
+    ) -> dict[int, Value]:
+        """Each lane has a record of `step` elements, such as x, y and z. Loads some of their fields, all at once."""
+        builder, places = self.builder, enumerate(self._owners(step, fields))
+        whole = joined(
+            [self.load(element, builder.offset(address, element, k * self.lanes), fixed, x) for k, x in places]
+        )
+        return {field: builder.shuffle(whole, whole, range(field, step * self.lanes, step)) for field in fields}
+
+    def store_fields(self, values: Mapping[int, Value], address: Value, step: int) -> None:
+        builder, lanes, order = self.builder, self.lanes, sorted(values)
+        whole = joined([values[field] for field in order])
+        for number, owners in enumerate(self._owners(step, values)):
+            places = range(number * lanes, (number + 1) * lanes)
+            picks = [order.index(k % step) * lanes + k // step if k % step in values else 0 for k in places]
+            self.store(builder.shuffle(whole, whole, picks), builder.offset(address, whole.element, places[0]), owners)
+
+    def load_across(self, element: str, address: Value, stride: Value, run: Strip, fixed: Value | None) -> list[Value]:
+        """Lanes that are `stride` apart, for each of a `run` of adjacent elements: a block, transposed in registers."""
+        builder, rows = self.builder, []
+        for lane in range(self.lanes):
+            row = lane if self.active is None else builder.intrinsic("smin", self.active - 1, lane)
+            rows.append(run.load(element, builder.offset(address, element, stride * row), fixed))
+        share = self.lanes // run.lanes
+        vectors = [joined(rows[k : k + share]) for k in range(0, self.lanes, share)]
+        for _ in range(run.lanes.bit_length() - 1):
+            pairs = list(zip(vectors[::2], vectors[1::2]))
+            vectors = [builder.shuffle(a, b, range(odd, 2 * self.lanes, 2)) for odd in (0, 1) for a, b in pairs]
+        return vectors
+
+    def gather(self, element: str, addresses: Value, fixed: Value | None) -> Value:
+        builder, mask = self.builder, self.mask()
+        if self.active is not None and not ("gather" in builder.target.features and BITS[element] >= 32):
+            # It becomes a load for each lane. Those out of range repeat the first, so that none needs a branch.
+            addresses = builder.select(mask, addresses, builder.shuffle(addresses, addresses, [0] * self.lanes))
+            mask = Strip(builder, self.lanes).mask()
+        return self._masked("gather", element, addresses, mask, fixed)
+
+    def _masked(self, how: str, element: str, address: Value, mask: Value, fixed: Value | None) -> Value:
+        builder, kind = self.builder, type_of(element, self.lanes)
+        name = f"llvm.masked.{how}.{mangled(element, self.lanes)}.{mangled('ptr', address.lanes)}"
+        builder.module.declarations[name] = f"declare {kind} @{name}({address.type}, i32, {mask.type}, {kind})"
+        instruction = f"call {kind} @{name}({address}, i32 {BITS[element] // 8}, {mask}, {kind} zeroinitializer)"
+        return read(builder, element, self.lanes, instruction, fixed, address, mask)
 
     def scatter(self, value: Value, address: Value, mask: Value | None = None) -> None:
         """A masked store at one address, or at one for each lane."""
@@ -93,6 +126,14 @@ class Strip:
         )
         name = f"llvm.masked.{how}.{mangled(value.element, value.lanes)}.{mangled('ptr', address.lanes)}"
         self.builder.call(name, "void", value, address, align, mask or self.mask())
+
+
+def joined(values: list[Value]) -> Value:
+    """The vectors end to end, with the last repeated up to a power of two."""
+    while len(values) > 1:
+        pairs = zip(values[::2], [*values[1::2], values[-1]])
+        values = [a.builder.shuffle(a, b, range(2 * a.lanes)) for a, b in pairs]
+    return values[0]
 
 
 def read(builder: Builder, element: str, lanes: int, instruction: str, fixed: Value | None, *operands: Value) -> Value:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..graph.sizes import Symbol
 from ..graph.types import BOOL
-from ..lower.nests import Apply, Store
-from ..lower.vectors import counted_mask
+from ..lower.nests import Apply, Expression, Position, Store
+from ..lower.vectors import counted_mask, first_match
 from .builder import Builder, Value, element_of
 from .point import Point
 from .scalar import emit_op
@@ -25,19 +26,23 @@ def _identity(op: str, dtype: np.dtype) -> float | int:
 
 
 class Accumulator:
-    """The running value of one store. With `across`, the lanes hold parts of one result, not a result each.
+    """The running value of one store. With a folded `vector` axis, the lanes hold parts of one result.
 
     A long float sum is added up in short blocks, and the blocks with compensation. That is within pairwise
     summation's error bound, and needs no stack of partial sums.
     """
 
-    def __init__(self, builder: Builder, store: Store, lanes: int, across: bool, trips: int | None) -> None:
-        self.builder, self.store, self.across, self.dtype = builder, store, across, store.target.dtype
+    def __init__(self, builder: Builder, store: Store, lanes: int, vector: Symbol | None, trips: int | None) -> None:
+        self.builder, self.store, self.dtype = builder, store, store.target.dtype
+        self.across = across = vector is not None
         self.op = "add" if store.op in ("dot", "count") else store.op or ""
         self.mask = counted_mask(store.value, store.op) if across and lanes > 1 and store.mode == "fold" else None
         # Adding to -0.0 changes nothing, so a scan starts with exactly its first element.
         start = -0.0 if store.mode == "scan" and self.op == "add" else _identity(self.op, self.dtype)
-        self.running = builder.variable(element_of(self.dtype), start, 1 if self.mask else lanes)
+        self.match = (
+            first_match(store.value, store.op, vector) if vector and lanes > 1 and store.mode == "fold" else None
+        )
+        self.running = builder.variable(element_of(self.dtype), start, 1 if self.mask or self.match else lanes)
         self.is_sum = store.mode == "fold" and self.op == "add" and self.dtype.kind == "f"
         self.period = PERIODS[store.op or ""] if self.is_sum else 0
         self.period = 0 if trips is not None and trips <= self.period else self.period
@@ -52,6 +57,8 @@ class Accumulator:
         if self.mask is not None:
             mask = builder.coerce(point.value(self.mask), "i1", strip.lanes)
             after = before + count_of(mask & in_range if in_range else mask, before.element)
+        elif self.match is not None:
+            after = self._combined(before, _least_position(point, *self.match, in_range))
         else:
             if self.is_sum and isinstance(value, Apply) and value.op == "multiply":
                 after = builder.intrinsic("fmuladd", *map(point.value, value.arguments), before)
@@ -82,6 +89,21 @@ class Accumulator:
             halves = (range(value.lanes // 2), range(value.lanes // 2, value.lanes))
             value = self._combined(*(self.builder.shuffle(value, value, half) for half in halves))
         return value if other is None else self._combined(other, value)
+
+
+def _least_position(
+    point: Point, test: Expression, place: Position, other: Expression, in_range: Value | None
+) -> Value:
+    """The least of `where(test, place, other)` over the lanes, from the bits of the mask, so with no vector of i64."""
+    builder, nothing = point.builder, np.iinfo(np.int64).max
+    mask = builder.coerce(point.value(test), "i1", point.strip.lanes)
+    hits, misses = (side & in_range if in_range else side for side in (mask, ~mask))
+    bits = builder.convert("zext", builder.bits(hits), "i64")
+    first = point.size(place.size) + builder.call("llvm.cttz.i64", "i64", bits, builder.constant("i1", 0), pure=True)
+    candidates = (
+        builder.select(builder.any(x), value, nothing) for x, value in ((hits, first), (misses, point.value(other)))
+    )
+    return builder.intrinsic("smin", *candidates)
 
 
 def count_of(mask: Value, element: str) -> Value:

@@ -37,6 +37,8 @@ def size_terms(builder: Builder, size: Size, symbol: Callable[[Symbol], Value]) 
         if atom.kind == "neg":
             return builder.binary("lshr", operands[0], 63)
         dtype = U64 if all(map(nonnegative, atom.operands)) else I64
+        if dtype == U64 and operands[0].lanes == operands[1].lanes == 1 and operands[1].constant is None:
+            return builder.binary("udiv", operands[0], builder.intrinsic("umax", operands[1], 1))
         return emit_op(builder, "floor_divide", operands, dtype, dtype)
 
     terms = []

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from contextlib import nullcontext
 
-from ..graph.sizes import Symbol
+from ..graph.sizes import ZERO, Symbol
 from ..graph.types import BOOL
 from ..lower.nests import Axis, Kernel, Nest, Store
+from ..lower.order import lies_across, slope
 from .access import Strip
 from .builder import BITS, Builder, Value, Variable, mangled
 from .folds import Accumulator, count_of
@@ -31,6 +33,11 @@ def _compressed(value: Value, mask: Value) -> Value:
     return builder.call(name, value.type, value, mask, builder.constant(value.element, 0, lanes), pure=True)
 
 
+def _opaque(index: Value) -> Value:
+    """Hides an outer loop's index from LLVM's strength reduction, which takes long and only adds spills there."""
+    return index.builder.effect("i64", 1, f"freeze {index}")
+
+
 def _write(point: Point, store: Store) -> None:
     value, dtype = point.value(store.value), store.target.dtype
     if store.op:
@@ -41,7 +48,6 @@ def _write(point: Point, store: Store) -> None:
 class _NestEmitter:
     def __init__(self, frame: Frame, nest: Nest, fixed: Value) -> None:
         self.frame, self.builder, self.nest, self.fixed = frame, frame.builder, nest, fixed
-        self.written = frozenset(target.buffer for target in nest.targets())
         self.can_mask = all(
             Strip(self.builder).can_mask(stored_as(element.dtype))
             for element in nest.accesses()
@@ -49,6 +55,7 @@ class _NestEmitter:
         )
         self.accumulators: dict[tuple[Store, int, int], Accumulator] = {}  # By store, copy and lanes.
         self.counters: dict[tuple[int, int], Variable] = {}  # The trips left in the block, by lanes and period.
+        self.rows_left = self.builder.constant("i64", 1)  # Along the jammed axis, from the first copy on.
         self.cursor = self._first_cursor() if "compress" in nest.modes else None
 
     def _first_cursor(self) -> Variable:
@@ -59,7 +66,7 @@ class _NestEmitter:
         return cursor
 
     def point(self, loops: dict[Symbol, Value], strip: Strip) -> Point:
-        return Point(self.frame, loops, self.nest.vector, strip, self.fixed, self.written)
+        return Point(self.frame, self.nest, loops, strip, self.fixed)
 
     def emit(self, depth: int, positions: Positions, strip: Strip) -> None:
         if self.nest.folded and depth == len(self.nest.outputs):
@@ -80,18 +87,21 @@ class _NestEmitter:
         if axis.symbol is nest.vector:
             return self._strips(axis, start, stop, inner)
         with builder.count(start, stop, nest.copies if axis.symbol is nest.jammed else 1) as index:
+            index = index if axis is nest.axes[-1] else _opaque(index)
             if axis.symbol is not nest.jammed:
                 return inner(index, strip)
-            # Copies past the end repeat the last row, which saves a second loop for the remainder.
-            rows = [index, *(builder.intrinsic("smin", index + copy, stop - 1) for copy in range(1, nest.copies))]
-            return self.emit(depth + 1, [positions[0] | {axis.symbol: row} for row in rows], strip)
+            self.rows_left = stop - index
+            # In a product, copies past the end repeat the last row, which saves a second loop for the remainder.
+            rows = [index + copy for copy in range(1, nest.copies)]
+            rows = [builder.intrinsic("smin", row, stop - 1) for row in rows] if nest.folded else rows
+            return self.emit(depth + 1, [positions[0] | {axis.symbol: row} for row in (index, *rows)], strip)
 
     def _strips(self, axis: Axis, start: Value, stop: Value, inner: Callable[[Value, Strip], None]) -> None:
         builder, lanes, length = self.builder, self.nest.lanes, (axis.stop - axis.start).value
         if length == lanes:
             return inner(start, Strip(builder, lanes))
         is_even = length is not None and length % lanes == 0
-        if self.can_mask and self.nest.jammed:
+        if self.can_mask and self.nest.jammed and self.nest.folded:
             return inner(start, Strip(builder, lanes, stop - start))
         if is_even or builder.target.has_masks:
             # One masked loop compiles in half the time of a loop and a tail, and runs as fast.
@@ -112,10 +122,10 @@ class _NestEmitter:
         nest, folded = self.nest, self.nest.axes[depth:]
         across = any(axis.symbol is nest.vector for axis in folded)
         widths = [strip.lanes] if not across else [nest.lanes] if self.can_mask else [nest.lanes, 1]
-        trips = Nest(folded, []).trips().value
+        trips = 0 if nest.resumed else Nest(folded, []).trips().value
         stores = [store for store in nest.stores if store.mode in ("fold", "scan")]
         self.accumulators = {
-            (store, copy, lanes): Accumulator(self.builder, store, lanes, across, trips)
+            (store, copy, lanes): Accumulator(self.builder, store, lanes, nest.vector if across else None, trips)
             for store in stores
             for copy in range(len(positions))
             for lanes in widths
@@ -123,25 +133,49 @@ class _NestEmitter:
         periods = dict.fromkeys((key[2], x.period) for key, x in self.accumulators.items() if x.period)
         self.counters = {key: self.builder.variable("i32", key[1]) for key in periods}
         self._loop(depth, positions, strip)
-        for copy, loops in enumerate(positions):
+        points = [self.point(loops, strip) for loops in positions]
+        if nest.resumed:
+            with self.builder.when(points[0].first_lane(nest.resumed) > 0):
+                for (store, copy, _), accumulator in self.accumulators.items():
+                    earlier = self.point(positions[copy], strip).value(store.target)
+                    accumulator.running.set(accumulator.running.get() + earlier)
+        for copy, point in enumerate(points):
             for store in stores if "fold" in nest.modes else ():
-                parts = (self.accumulators[store, copy, lanes] for lanes in widths)
-                result = functools.reduce(lambda value, part: part.result(value), parts, None)  # type: ignore[arg-type,return-value]
-                self.point(loops, strip).store(store.target, result)  # type: ignore[arg-type]
+                first, *others = (self.accumulators[store, copy, lanes] for lanes in widths)
+                point.store(store.target, functools.reduce(lambda value, x: x.result(value), others, first.result()))
+            point.finish()
+
+    def _load_transposed(self, points: list[Point]) -> None:
+        """Gives the copies their elements of each operand that lies along the jammed axis, and not the vector."""
+        nest, first = self.nest, points[0]
+        run = Strip(self.builder, nest.copies, self.builder.intrinsic("smin", self.rows_left, nest.copies))
+        for load in {(x.buffer, x.offset): x for x in nest.loads()}.values():
+            if first.vector and nest.jammed and lies_across(load, first.vector, nest.jammed):
+                stride, fixed = first.size(slope(load, first.vector) or ZERO), first.constancy(load.buffer)
+                vectors = first.strip.load_across(stored_as(load.dtype), first.address(load), stride, run, fixed)
+                for point, vector in zip(points, vectors):
+                    point.loaded(load, vector)
+
+    def _trip(self, point: Point, copy: int) -> None:
+        for store in self.nest.stores:
+            if store.mode in ("fold", "scan"):
+                running = self.accumulators[store, copy, point.strip.lanes].add(point)
+                if store.mode == "scan":
+                    point.store(store.target, running)
+            elif store.mode == "compress":
+                self._append(point, store)
+            else:
+                _write(point, store)
+        point.finish()
 
     def _body(self, positions: Positions, strip: Strip) -> None:
-        builder = self.builder
-        for copy, loops in enumerate(positions):
-            point = self.point(loops, strip)
-            for store in self.nest.stores:
-                if store.mode in ("fold", "scan"):
-                    running = self.accumulators[store, copy, strip.lanes].add(point)
-                    if store.mode == "scan":
-                        point.store(store.target, running)
-                elif store.mode == "compress":
-                    self._append(point, store)
-                else:
-                    _write(point, store)
+        builder, points = self.builder, [self.point(loops, strip) for loops in positions]
+        transposes = self.nest.jammed and not self.nest.folded
+        if transposes:
+            self._load_transposed(points)
+        for copy, point in enumerate(points):
+            with builder.when(self.rows_left > copy, hoist=True) if transposes and copy else nullcontext():
+                self._trip(point, copy)
         for (lanes, period), counter in self.counters.items():
             if lanes == strip.lanes:
                 counter.set(left := counter.get() - 1)
@@ -191,6 +225,7 @@ def emit_kernel(caller: Frame, kernel: Kernel) -> tuple[str, list[Value]]:
     frame = Frame(builder, caller)
     frame.written = {target.buffer for nest in kernel.nests for target in nest.targets()}
     with builder.count(builder.arguments[1], builder.arguments[2]) as number:
+        number = _opaque(number)
         for tile in reversed(kernel.tiles):
             count = builder.intrinsic("umax", frame.size(tile.stop), 1)
             is_outermost = tile is kernel.tiles[0]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
 from ..graph.sizes import Size, Symbol, Term
 from ..graph.types import BOOL, F16, F64
-from ..lower.nests import Apply, Buffer, Element, Expression, Immediate, Indirect, Lookup, Position
+from ..lower.nests import Apply, Buffer, Element, Expression, Immediate, Indirect, Lookup, Nest, Position
 from ..lower.order import slope
 from .access import Strip, read
 from .builder import Value, element_of
@@ -24,26 +24,45 @@ _C_FUNCTIONS = {
 _C_FUNCTIONS |= {name: name for name in ("exp", "log", "log2", "log10", "tanh")} | {"power": "pow"}
 
 
+Place = tuple[Buffer, Size]
+
+
+def records(elements: Iterable[Element], step: int) -> list[dict[int, Element]]:
+    """Groups elements that lie within `step` of each other, by their distance from the first of the group."""
+    found: dict[Place, dict[int, Element]] = {}
+    for element in elements:
+        shift = element.offset.terms.get((), 0)
+        found.setdefault((element.buffer, element.offset - shift), {})[shift] = element
+    groups: list[dict[int, Element]] = []
+    for shifted in found.values():
+        first = None
+        for shift in sorted(shifted):
+            if first is None or shift - first >= step:
+                first = shift
+                groups.append({})
+            groups[-1][shift - first] = shifted[shift]
+    return groups
+
+
 class Point:
     """`loops` has each loop's position, for the vector axis that of the first lane. With `fixed`, a value from the
-    nest's own scope, loads may be hoisted up to there, unless they read a buffer in `written`.
+    nest's own scope, loads may be hoisted up to there, unless the nest writes their buffer.
     """
 
     def __init__(
         self,
         frame: Frame,
+        nest: Nest | None = None,
         loops: Mapping[Symbol, Value] | None = None,
-        vector: Symbol | None = None,
         strip: Strip | None = None,
         fixed: Value | None = None,
-        written: frozenset[Buffer] = frozenset(),
     ) -> None:
-        self.frame, self.builder, self.loops = frame, frame.builder, loops or {}
-        self.strip = strip or Strip(frame.builder)
-        self.vector = vector if self.strip.lanes > 1 else None
-        self.fixed, self.written = fixed, written
+        self.frame, self.builder, self.nest, self.loops = frame, frame.builder, nest or Nest([], []), loops or {}
+        self.strip, self.fixed = strip or Strip(frame.builder), fixed
+        self.vector = self.nest.vector if self.strip.lanes > 1 else None
         self._values: dict[Expression, Value] = {}
-        self._elements: dict[tuple[Buffer, Size], Value] = {}
+        self._elements: dict[Place, Value] = {}
+        self._held: dict[Element, Value] = {}  # Stores to fields of records, which are written together.
 
     def first_lane(self, symbol: Symbol) -> Value:
         if isinstance(symbol, Indirect):
@@ -72,11 +91,9 @@ class Point:
             case Position():
                 return emit_size(builder, expression.size, self._all_lanes)
             case Element():
-                key = expression.buffer, expression.offset
-                if key not in self._elements:
-                    value = self._load(expression)
-                    self._elements[key] = value.differs(0) if expression.dtype == BOOL else value
-                return self._elements[key]
+                if (expression.buffer, expression.offset) not in self._elements:
+                    self.loaded(expression, self._load(expression))
+                return self._elements[expression.buffer, expression.offset]
             case Lookup():
                 needle = self.value(expression.value)
                 return self._search(expression, needle)
@@ -92,18 +109,36 @@ class Point:
             address = self.builder.offset(address, stored_as(element.dtype), term)
         return address
 
+    def loaded(self, element: Element, value: Value) -> None:
+        """Takes note of what memory holds, unless this point has stored something else there."""
+        self._elements.setdefault(
+            (element.buffer, element.offset), value.differs(0) if element.dtype == BOOL else value
+        )
+
+    def constancy(self, buffer: Buffer) -> Value | None:
+        return None if any(buffer.overlaps(target.buffer) for target in self.nest.targets()) else self.fixed
+
     def _load(self, element: Element) -> Value:
         builder, frame, kind, buffer = self.builder, self.frame, stored_as(element.dtype), element.buffer
         if frame.caller and buffer.home == "stack" and not buffer.shape and buffer not in frame.written:
             # By value, so that the caller may keep it in a register.
             return frame.capture((buffer, element.part), lambda caller: Point(caller)._load(element))
-        fixed = None if any(buffer.overlaps(other) for other in self.written) else self.fixed
+        if any(held.buffer.overlaps(buffer) for held in self._held):
+            self.finish()
+        fixed = self.constancy(buffer)
         if self.vector is None or self.vector not in element.symbols:
             address = self.address(element)
             return read(builder, kind, 1, f"load {kind}, {address}", fixed, address)
         step = slope(element, self.vector)
-        if step is not None and step.value is not None and self.strip.is_spanned(kind, step.value):
-            return self.strip.load(kind, self.address(element), step.value, fixed)
+        if step in (1, -1):
+            return (self.strip.load if step == 1 else self.strip.load_backwards)(kind, self.address(element), fixed)
+        if step is not None and step.value is not None and self.strip.can_interleave(kind, step.value):
+            alike = [x for x in (*self.nest.loads(), element) if x.buffer is buffer and slope(x, self.vector) == step]
+            record = next(group for group in records(alike, step.value) if element in group.values())
+            fields = self.strip.load_fields(kind, self.address(record[0]), step.value, record, fixed)
+            for field, other in record.items():
+                self.loaded(other, fields[field])
+            return next(fields[field] for field, other in record.items() if other is element)
 
         def gather() -> Value:
             return self.strip.gather(kind, self.address(element, self._all_lanes), fixed)
@@ -113,9 +148,7 @@ class Point:
             return gather()
         result = builder.variable(kind, None, self.strip.lanes)
         address = self.address(element)
-        builder.either(
-            adjacent, lambda: result.set(self.strip.load(kind, address, 1, None)), lambda: result.set(gather())
-        )
+        builder.either(adjacent, lambda: result.set(self.strip.load(kind, address, None)), lambda: result.set(gather()))
         return result.get()
 
     def _lanes_are_adjacent(self, element: Element, step: Size | None) -> Value | None:
@@ -152,11 +185,21 @@ class Point:
         if self.vector is None:
             return builder.store(value, self.address(element))
         value, step = builder.coerce(value, kind, self.strip.lanes), slope(element, self.vector)
-        if step is not None and step.value is not None and self.strip.is_spanned(kind, step.value):
-            return self.strip.store(value, self.address(element), step.value)
-        return self.strip.scatter(
-            value, builder.coerce(self.address(element, self._all_lanes), "ptr", self.strip.lanes)
-        )
+        if step in (1, -1):
+            return (self.strip.store if step == 1 else self.strip.store_backwards)(value, self.address(element))
+        if step is not None and self.strip.can_interleave(kind, step.value):
+            self._held[element] = value
+            return None
+        addresses = builder.coerce(self.address(element, self._all_lanes), "ptr", self.strip.lanes)
+        return self.strip.scatter(value, addresses)
+
+    def finish(self) -> None:
+        """Makes the stores that were held back."""
+        held, self._held = self._held, {}
+        steps = {element: self.vector and slope(element, self.vector) for element in held}
+        for step in dict.fromkeys(size.value for size in steps.values() if size and size.value):
+            for record in records((element for element in held if steps[element] == step), step):
+                self.strip.store_fields({k: held[x] for k, x in record.items()}, self.address(record[0]), step)
 
     def _search(self, lookup: Lookup, needle: Value) -> Value:
         """A binary search without branches, in which all lanes take the same steps."""

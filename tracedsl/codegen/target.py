@@ -26,7 +26,7 @@ class Target:
     triple: str
     cpu: str
     attributes: str  # LLVM's feature string.
-    features: frozenset[str]  # Keys of `_PROBES`.
+    features: frozenset[str]  # Keys of `_PROBES`, and "gather" where that instruction is quick.
 
     @property
     def vector_bytes(self) -> int:
@@ -50,6 +50,8 @@ class Target:
 
 
 def _machine(triple: str, cpu: str, attributes: str) -> llvm.TargetMachine:
+    # A second, 32-bit path around each division of sizes costs more to compile than it saves.
+    attributes += ",-idivq-to-divl" * triple.startswith("x86")
     return llvm.Target.from_triple(triple).create_target_machine(
         cpu=cpu, features=attributes, opt=2, reloc="pic", codemodel="small", jit=True
     )
@@ -86,4 +88,8 @@ def host_target() -> Target:
         if missing := target.features - features:
             raise ValueError(f"TRACEDSL_CPU={cpu} needs {', '.join(sorted(missing))}, which this machine lacks")
         return target
-    return Target(triple, llvm.get_host_cpu_name(), has.flatten(), features)
+    cpu = llvm.get_host_cpu_name()
+    if "avx2" in features and not cpu.startswith("znver"):
+        return Target(triple, cpu, has.flatten(), features | {"gather"})
+    # AMD's gather instructions are slower than a load for each lane.
+    return Target(triple, cpu, has.flatten() + ",+prefer-no-gather" * triple.startswith("x86"), features)

@@ -234,6 +234,7 @@ class Nest:
     lanes: int = 1
     jammed: Symbol | None = None  # The axis of which `copies` iterations run side by side, in registers.
     copies: int = 1
+    resumed: Symbol | None = None  # The axis over blocks of a long sum. Each block adds to what the last one stored.
     _expressions: tuple[int, list[Expression]] = (0, [])
 
     @property
@@ -271,7 +272,7 @@ class Nest:
     def rewritten(self, rewrite: Rewriter, axes: list[Axis] | None = None, folded: int | None = None) -> Nest:
         stores = [store.rewritten(rewrite) for store in self.stores]
         axes, folded = self.axes if axes is None else axes, self.folded if folded is None else folded
-        return Nest(list(axes), stores, folded, self.vector, self.lanes, self.jammed, self.copies)
+        return Nest(list(axes), stores, folded, self.vector, self.lanes, self.jammed, self.copies, self.resumed)
 
 
 @dataclass(slots=True, eq=False)

@@ -46,13 +46,16 @@ def distance(element: Element, symbol: Symbol) -> int:
     )
 
 
+def lies_across(load: Element, vector: Symbol, outer: Symbol) -> bool:
+    """Whether the load is contiguous along the outer loop, and takes long, even strides along the vector."""
+    step = slope(load, vector)
+    return step is not None and abs(typical(step)) > UNROLLED and slope(load, outer) == 1 and outer not in step.symbols
+
+
 def memory_order(symbols: list[Symbol], elements: list[Element]) -> list[Symbol]:
-    """The loops from outermost to innermost, as the first of the elements that move with the most of them lies."""
-    if len(symbols) < 2 or not elements:
-        return symbols
-    leader = max(elements, key=lambda element: len(element.symbols.intersection(symbols)))
-    moving = iter(sorted((s for s in symbols if s in leader.symbols), key=lambda s: -distance(leader, s)))
-    return [next(moving) if symbol in leader.symbols else symbol for symbol in symbols]
+    """The loops from outermost to innermost, as the first of the elements that moves with all of them lies."""
+    leader = next((element for element in elements if element.symbols.issuperset(symbols)), None)
+    return sorted(symbols, key=lambda symbol: -distance(leader, symbol)) if leader and len(symbols) > 1 else symbols
 
 
 def renumbered(nest: Nest, order: list[Symbol]) -> Nest:
@@ -102,7 +105,9 @@ def unroll_short(nest: Nest) -> Nest:
     while nest.outputs and len(nest.stores) <= UNROLLED and not nest.modes & {"compress", "scatter"}:
         depth = len(nest.outputs) - 1
         last = nest.axes[depth]
-        if last.stop.value not in range(1, UNROLLED + 1) or (depth and can_join(nest, depth - 1)):
+        if last.stop.value not in range(1, UNROLLED + 1):
+            break
+        if depth and can_join(nest, depth - 1) and all(slope(x, last.symbol) == 1 for x in nest.targets()):
             break
         copies = [nest.rewritten(Rewriter({last.symbol: Size.of(k)})) for k in range(last.stop.value or 0)]
         axes = [axis for axis in nest.axes if axis is not last]

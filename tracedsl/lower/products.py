@@ -7,13 +7,14 @@ import weakref
 import numpy as np
 
 from ..graph.facts import at_least
-from ..graph.sizes import Size, Symbol, ceil_divide, smaller
+from ..graph.sizes import Size, Symbol, ceil_divide, larger, smaller
 from .nests import Axis, Buffer, Element, Nest, Rewriter, Store, dense_strides
 from .order import slope
 from .variants import Variant
 from .vectors import Machine, fitted, native_lanes
 
 MANY_ROWS = 48
+_BLOCK = 512
 _PACKED_CONSTANTS: dict[tuple[object, ...], np.ndarray] = {}
 
 
@@ -31,11 +32,15 @@ def is_worth_tiling(nest: Nest, variant: Variant) -> bool:
     return ready or variant.ask(at_least(row.stop, 8), True)
 
 
-def tile_product(nest: Nest, machine: Machine, variant: Variant) -> tuple[list[Nest], Nest]:
-    """The nests that pack the column operands into panels, and the product with a loop over panels around its rows."""
+def tile_product(nest: Nest, machine: Machine, variant: Variant, whole: bool) -> tuple[list[Nest], Nest]:
+    """The nests that pack the column operands into panels, and the product with a loop over panels around its rows.
+
+    Unless the fold is to stay `whole`, a dot product is summed a block at a time, which bounds its error and keeps
+    that block of the panel in the cache for all rows.
+    """
     *batch, row, column, inner = nest.axes
     lanes = native_lanes(nest, machine, column.symbol)
-    wide = machine.vector_registers > 16 and variant.ask(at_least(column.stop, 4 * lanes + 1), True)
+    wide = machine.vector_registers > 16 and variant.ask(at_least(column.stop, 2 * lanes + 1), True)
     width = fitted(lanes * (4 if wide else 2), column)
     vectors = -(-width // lanes)
     copies = min((machine.vector_registers * 3 // 4) // vectors, 8 if nest.cost() <= 5 else 4, row.stop.value or 8)
@@ -60,6 +65,10 @@ def tile_product(nest: Nest, machine: Machine, variant: Variant) -> tuple[list[N
                 packs.append(Nest([*axes, within], [Store(target, source, origin=nest.stores[0].origin)]))
     rewrite = Rewriter(shift, lambda element: packed.get((element.buffer, element.offset), element))
     tiled = nest.rewritten(rewrite, [*batch, Axis(panel, panels), row, within, inner])
+    if not whole and nest.stores[0].op == "dot" and (inner.stop.value or _BLOCK + 1) > _BLOCK:
+        block = tiled.resumed = Symbol("block")
+        tiled.axes[-1] = Axis(inner.symbol, smaller(block.size * _BLOCK + _BLOCK, inner.stop), block.size * _BLOCK)
+        tiled.axes.insert(-3, Axis(block, larger(ceil_divide(inner.stop, _BLOCK), 1)))
     tiled.vector, tiled.lanes, tiled.jammed, tiled.copies = column.symbol, width, row.symbol, copies
     return packs, tiled
 

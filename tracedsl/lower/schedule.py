@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 
 from ..graph.facts import at_least
-from ..graph.sizes import ONE, ZERO, Size, Symbol, ceil_divide, larger, product, smaller
+from ..graph.sizes import ONE, ZERO, Size, Symbol, ceil_divide, larger, nonnegative, product, smaller
 from ..graph.types import I64
 from .fuse import group, is_product, shared_depth, users_of
 from .nests import (
@@ -28,10 +28,10 @@ from .nests import (
     dense_strides,
     position,
 )
-from .order import distance, join_loops, typical
+from .order import join_loops, typical
 from .products import MANY_ROWS, is_worth_tiling, tile_product
 from .variants import Variant
-from .vectors import Machine, native_lanes, vector_axis, vectorise
+from .vectors import Machine, native_lanes, transposed_axis, vector_axis, vectorise
 
 _TILE = 4096  # Elements in a tile: few enough for its temporaries to stay in the first-level cache.
 _PARTS, _SHORTEST_PART = 64, 8192  # A long fold is cut into at most so many parts, of at least so many elements.
@@ -77,13 +77,13 @@ class Scheduler:
             operand = (nest.axes[-1].stop * nest.axes[-2].stop).value or 0
             rows = product(axis.stop for axis in nest.axes[:-2])
             return operand <= 2**16 and self.variant.ask(at_least(rows, MANY_ROWS), True)
-        return not _is_transposing(nest)
+        return not transposed_axis(nest)
 
     def _named(self, size: Size, name: str) -> Size:
         """The size as a symbol, so that it is computed once."""
         if size.value is not None or size.symbol:
             return size
-        symbol = Symbol(f"{name}{next(self._numbers)}")
+        symbol = Symbol(f"{name}{next(self._numbers)}", int(nonnegative(size - 1)))
         self.steps.append(Define(symbol, position(size)))
         return symbol.size
 
@@ -92,11 +92,8 @@ class Scheduler:
         total = ZERO
         for nest in nests:
             lanes = native_lanes(nest, self.machine, nest.vector) if nest.vector else 1
-            trips = product(
-                Size.of(nest.lanes) if axis.stop.symbols & {x.symbol for x in nest.axes} else axis.stop
-                for axis in nest.axes
-            )
-            total += trips * max(1, (8 if nest.jammed else 8 * nest.cost()) // lanes)
+            each = max(1, (8 if nest.jammed and nest.folded else 8 * nest.cost()) // lanes)
+            total += nest.trips().substitute({axis.symbol: ZERO for axis in nest.axes}) * each
         return total
 
     def _cut(self, nests: list[Nest], blocks: dict[Symbol, Size]) -> tuple[Kernel, dict[Symbol, Size]]:
@@ -142,28 +139,24 @@ class Scheduler:
             multiple = nest.lanes if axis.symbol is nest.vector else 1
             blocks[axis.symbol] = _block(inside, multiple) if depth < 2 else ONE
             inside *= axis.stop
-        if across := _is_transposing(nest):
+        if across := transposed_axis(nest):
             blocks = dict.fromkeys(blocks, ONE) | {nest.axes[-1].symbol: Size.of(64), across: Size.of(64)}
         self.steps.append(self._cut([nest], {axis.symbol: blocks[axis.symbol] for axis in outputs})[0])
 
-    def _packed(self, nest: Nest) -> Nest:
-        packs, tiled = tile_product(nest, self.machine, self.variant)
+    def _packed(self, nest: Nest, whole: bool = False) -> Nest:
+        packs, tiled = tile_product(nest, self.machine, self.variant, whole)
         for pack in packs:
-            pack.vector, pack.lanes = (
-                tiled.vector,
-                min(tiled.lanes, native_lanes(pack, self.machine, pack.axes[-1].symbol)),
-            )
+            vectorise(pack, self.machine)
             blocks = {axis.symbol: ONE for axis in pack.axes[:-2]} | {pack.axes[-2].symbol: Size.of(256)}
             self.steps.append(self._cut([pack], blocks)[0])
         return tiled
 
     def _product(self, nest: Nest) -> None:
-        results = product(axis.stop for axis in nest.outputs)
-        is_deep = len(nest.outputs) == 2 and self.variant.ask(at_least(nest.axes[-1].stop, 8 * results + 1024), False)
+        *batch, row, column, inner = nest.axes
+        if not batch and self.variant.ask(at_least(inner.stop, 8 * row.stop * column.stop + 1024), False):
+            return self._in_parts(self._packed(nest, whole=True))
         nest = self._packed(nest)
-        if is_deep:
-            return self._in_parts(nest)
-        *batch, panel, row = nest.axes[:-2]
+        panel = nest.axes[len(batch)]
         blocks = {axis.symbol: ONE for axis in batch} | {row.symbol: Size.of(16 * nest.copies), panel.symbol: ONE}
         return self.steps.append(self._cut([nest], blocks)[0])
 
@@ -264,14 +257,6 @@ def _scratch(buffer: Buffer, axes: list[int], block: Size) -> Buffer:
     shape = tuple(block if k == axes[-1] else ONE if k in axes else size for k, size in enumerate(buffer.shape))
     order = tuple(sorted(range(len(shape)), key=lambda k: -typical(buffer.strides[k])))
     return Buffer(buffer.name, buffer.dtype, shape, dense_strides(shape, order), "scratch", reason=buffer.reason)
-
-
-def _is_transposing(nest: Nest) -> Symbol | None:
-    """The outer loop along which some operand is contiguous, if the innermost strides through it."""
-    if nest.folded or len(nest.axes) < 2:
-        return None
-    strided = [load for load in nest.loads() if distance(load, nest.axes[-1].symbol) > 16 and not load.operands()]
-    return next((x.symbol for load in strided for x in nest.axes[:-1] if distance(load, x.symbol) == 1), None)
 
 
 def schedule(program: Program, machine: Machine, variant: Variant) -> Program:

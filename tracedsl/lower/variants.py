@@ -2,38 +2,51 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from ..graph.facts import Condition, equal
 from ..graph.nodes import Graph, Input, Reduce, walk
-from ..graph.sizes import ONE, ZERO, Size, Symbol, pos, product
+from ..graph.sizes import ZERO, Size, Symbol, pos, product
 from ..graph.types import Shape
 from .nests import dense_strides
 
 SHORT = 16  # An innermost axis up to this long is worth a variant of its own,
 MANY_ROWS = 256  # if there are this many rows of it.
-C_ORDER, F_ORDER, FIRST_UNIT_AXIS = 0, 1, 2
+C_ORDER, F_ORDER = 0, 1
+STEPS = (1, -1, 2, 3, 4)  # The strides, in elements, that vectors load without a gather.
 
 
 def layout_of(array: np.ndarray) -> int:
-    """C order, F order, or else the last axis with adjacent elements, counted from `FIRST_UNIT_AXIS`; -1 if none."""
+    """C order, F order, or else a number for the axis with the first of `STEPS` as its stride, and that; or -1."""
     if array.flags.c_contiguous or array.flags.f_contiguous:
         return C_ORDER if array.flags.c_contiguous else F_ORDER
-    units = [axis for axis, stride in enumerate(array.strides) if stride == array.itemsize]
-    return FIRST_UNIT_AXIS + units[-1] if units else -1
+    found = (
+        layout_number(choice, axis)
+        for choice, step in enumerate(STEPS)
+        for axis in reversed(range(array.ndim))
+        if array.strides[axis] == step * array.itemsize and array.shape[axis] > 1
+    )
+    return next(found, -1)
+
+
+def layout_number(choice: Any, axis: Any) -> Any:
+    """For numbers, and for the native code that must agree with `layout_of`."""
+    return axis * len(STEPS) + choice + 2
 
 
 def layout_strides(name: str, shape: Shape, layout: int) -> Shape:
     """Strides that are not implied are new symbols, which the array binds."""
     if layout in (C_ORDER, F_ORDER):
         return dense_strides(shape, None if layout == C_ORDER else tuple(reversed(range(len(shape)))))
-    return tuple(
-        ONE if axis == layout - FIRST_UNIT_AXIS else Symbol(f"{name}.strides[{axis}]", None).size
-        for axis in range(len(shape))
-    )
+    strides = [Symbol(f"{name}.strides[{axis}]", None).size for axis in range(len(shape))]
+    for axis, choice in itertools.product(range(len(shape)), range(len(STEPS))):
+        strides[axis] = Size.of(STEPS[choice]) if layout_number(choice, axis) == layout else strides[axis]
+    return tuple(strides)
 
 
 @dataclass(slots=True)

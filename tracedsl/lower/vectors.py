@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..graph.sizes import Symbol
 from .nests import Apply, Axis, Element, Expression, Nest, Position
-from .order import distance, slope, typical
+from .order import distance, lies_across, slope, typical
 
 SHUFFLED = 4  # Strides up to this are whole vectors and a shuffle.
 
@@ -27,22 +27,37 @@ def counted_mask(value: Expression, op: str | None) -> Expression | None:
     return value if op == "count" else None
 
 
+def first_match(value: Expression, op: str | None, vector: Symbol) -> tuple[Expression, Position, Expression] | None:
+    """The operands, if the fold looks for the first position at which a test holds, as `argmax` does."""
+    match value:
+        case Apply(op="where", arguments=(test, Position(size=size) as place, other)) if op == "minimum":
+            is_plain = vector not in (size - vector.size).symbols | other.symbols and not place.operands()
+            return (test, place, other) if is_plain else None
+    return None
+
+
 def native_lanes(nest: Nest, machine: Machine, symbol: Symbol) -> int:
     """How many of the nest's widest values fill a register."""
-    counts = {store.value for store in nest.stores if store.mode == "fold" and counted_mask(store.value, store.op)}
-    values = [x for x in nest.expressions() if symbol in x.symbols and x not in counts]
-    return machine.vector_bytes // max(
-        (x.dtype.itemsize for x in values + nest.targets() if symbol in x.symbols), default=4
-    )
+    on_bits: set[Expression] = set()  # These folds work on the bits of a mask.
+    for store in nest.stores if nest.folded and symbol is nest.axes[-1].symbol else ():
+        if store.mode == "fold" and (
+            (match := first_match(store.value, store.op, symbol)) or counted_mask(store.value, store.op)
+        ):
+            on_bits |= {store.value, *(match or ())[1:]}
+    sizes = (x.dtype.itemsize for x in nest.expressions() + nest.targets() if symbol in x.symbols and x not in on_bits)
+    return machine.vector_bytes // max(sizes, default=1 if on_bits else 4)
 
 
 def _access_cost(element: Element, symbol: Symbol, lanes: int) -> float:
     step = distance(element, symbol)
-    return 0.5 if step == 0 else 1 if step == 1 else step + 1 if step <= SHUFFLED else 1.5 * lanes
+    return 0.5 if step == 0 else 1 if step == 1 else 3 if step <= SHUFFLED else 3 * lanes
 
 
-def _cost(nest: Nest, axis: Axis, machine: Machine) -> float:
-    """Instructions for each element, with `axis` as the vector."""
+def _cost(nest: Nest, axis: Axis | None, machine: Machine) -> float:
+    """Instructions for each element, with `axis` as the vector, or with none."""
+    if axis is None:
+        # A fold waits for its last step, and the vector math branches.
+        return nest.cost() * (1 + 9 * (nest.cost() > 30)) + 1 + 6 * nest.folded
     lanes, innermost, length = native_lanes(nest, machine, axis.symbol), nest.axes[-1], max(typical(axis.stop), 1)
     accesses = {(x.buffer, x.offset): x for x in nest.accesses() if x.buffer.home != "register"}.values()
     depth = max(typical(innermost.stop), 1)
@@ -64,7 +79,7 @@ def vector_axis(nest: Nest, machine: Machine) -> Axis | None:
     if "scan" in modes:
         across = nest.outputs[-1:]
         return across[0] if across and all(distance(x, across[0].symbol) <= 1 for x in nest.accesses()) else None
-    return min([last, *nest.outputs[-1:]], key=lambda axis: _cost(nest, axis, machine))
+    return min([last, *nest.outputs[-1:], None], key=lambda axis: _cost(nest, axis, machine))
 
 
 def fitted(lanes: int, axis: Axis) -> int:
@@ -73,8 +88,34 @@ def fitted(lanes: int, axis: Axis) -> int:
     return min(lanes, 64, 1 << max(length - 1, 0).bit_length() if length is not None else lanes)
 
 
+def transposed_axis(nest: Nest) -> Symbol | None:
+    """The outer loop along which some operand is contiguous, if the innermost loop strides through it."""
+    if nest.modes != {"assign"} or len(nest.axes) < 2:
+        return None
+    last, loads = nest.axes[-1].symbol, [load for load in nest.loads() if load.buffer.home != "register"]
+    return next((x.symbol for load in loads for x in nest.axes[:-1] if lies_across(load, last, x.symbol)), None)
+
+
+def _transposes_in_registers(nest: Nest, machine: Machine) -> bool:
+    """Runs a few rows side by side, so that a transposed operand is loaded in whole runs, if that is worth its code."""
+    last, widths = nest.axes[-1], {x.dtype.itemsize for x in nest.accesses()}
+    can_mask = machine.has_masks or (machine.vector_bytes == 32 and min(widths) >= 4)
+    if (across := transposed_axis(nest)) is None or not can_mask or nest.cost() > 24:
+        return False
+    lanes = min(fitted(native_lanes(nest, machine, last.symbol), last), 16)
+    if lanes < 4:
+        return False
+    nest.vector, nest.lanes, nest.jammed, nest.copies = (
+        last.symbol,
+        lanes,
+        across,
+        min(lanes, 8 if max(widths) < 8 else 4),
+    )
+    return True
+
+
 def vectorise(nest: Nest, machine: Machine) -> None:
-    if (axis := vector_axis(nest, machine)) is None:
+    if _transposes_in_registers(nest, machine) or (axis := vector_axis(nest, machine)) is None:
         return
     cost, folds = nest.cost(), sum(store.mode in ("fold", "scan") for store in nest.stores)
     irregular = any(distance(x, axis.symbol) > 1 for x in nest.accesses() if x.buffer.home != "register")

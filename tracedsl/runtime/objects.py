@@ -10,12 +10,14 @@ import numpy as np
 from ..codegen import abi
 from ..codegen.abi import SourceRow, field
 from ..codegen.builder import Builder, Value
-from ..lower.variants import C_ORDER, F_ORDER, FIRST_UNIT_AXIS
+from ..lower.variants import C_ORDER, F_ORDER, STEPS, layout_number
 from ..trace.sources import MISSING
-from .support import give_if, held, native, raise_if
+from .support import Words, give_if, held, native, raise_if
 
 _ROW_WORDS = len(SourceRow._fields_)
 _UNUSABLE = -2
+_STEPS = Words(len(STEPS))
+_STEPS.values[:] = STEPS
 _EQUAL = 2  # Py_EQ
 
 
@@ -65,7 +67,14 @@ def td_layout(builder: Builder, array: Value, rank: Value, itemsize: Value) -> V
     with builder.count(0, rank) as axis:
         size, stride = _axis(builder, array, axis)
         give_if(builder, (size > 1) & (stride & (itemsize - 1)).differs(0), _UNUSABLE)
-        layout.set(builder.select(stride.equals(itemsize), axis + FIRST_UNIT_AXIS, layout.get()))
+    with builder.count(0, len(STEPS)) as choice:
+        step = builder.load("i64", builder.constant("ptr", _STEPS.address), choice)
+        with builder.count(0, rank) as axis:
+            size, stride = _axis(builder, array, axis)
+            layout.set(
+                builder.select(stride.equals(itemsize * step) & (size > 1), layout_number(choice, axis), layout.get())
+            )
+        give_if(builder, layout.get() >= 0, layout.get())
     return layout.get()
 
 
