@@ -134,6 +134,11 @@ class Module:
         self.declarations: dict[str, str] = {}
         self.functions: dict[str, str] = {}
         self._names: dict[str, str] = {}
+        self._regions: dict[Hashable, int] = {}
+
+    def region(self, key: Hashable) -> str:
+        """A suffix for a load or a store. It tells LLVM that accesses with another key touch other memory."""
+        return f", !tbaa !{self._regions.setdefault(key, 2 * len(self._regions) + 2)}"
 
     def helper(self, name: str, returns: str, parameters: Sequence[str], body: Callable[..., Value | None]) -> str:
         """Defines a rarely called function on first use, from `body(builder, *arguments)`. Returns its name."""
@@ -152,8 +157,10 @@ class Module:
 
     def __str__(self) -> str:
         declared = [text for name, text in self.declarations.items() if name not in self.functions]
-        weights = '!0 = !{!"branch_weights", i32 1, i32 4000}'
-        return "\n".join([f'target triple = "{self.target.triple}"', *declared, *self.functions.values(), weights, ""])
+        notes = ['!0 = !{!"branch_weights", i32 1, i32 4000}', '!1 = !{!"regions"}']
+        for k in self._regions.values():
+            notes += [f"!{k} = !{{!{k + 1}, !{k + 1}, i64 0}}", f'!{k + 1} = !{{!"region {k}", !1, i64 0}}']
+        return "\n".join([f'target triple = "{self.target.triple}"', *declared, *self.functions.values(), *notes, ""])
 
 
 class Builder:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from ..graph.sizes import Atom, Size, Symbol, ceil_divide, nonnegative, product
+from ..graph.sizes import Atom, Size, Symbol, as_extreme, ceil_divide, nonnegative, product
 from ..graph.types import I64, U64, part_dtype
 from ..lower.nests import Buffer
 from .builder import Builder, Value, element_of
@@ -55,6 +55,8 @@ def _volatility(value: Value) -> tuple[int, int]:
 def emit_size(builder: Builder, size: Size, symbol: Callable[[Symbol], Value]) -> Value:
     if size.value is not None:
         return builder.constant("i64", size.value)
+    if extreme := as_extreme(size):
+        return builder.intrinsic(f"s{extreme[0]}", *(emit_size(builder, side, symbol) for side in extreme[1:]))
     return functools.reduce(operator.add, size_terms(builder, size, symbol))
 
 

@@ -118,6 +118,11 @@ class Point:
     def constancy(self, buffer: Buffer) -> Value | None:
         return None if any(buffer.overlaps(target.buffer) for target in self.nest.targets()) else self.fixed
 
+    def _region(self, buffer: Buffer) -> str:
+        """In Python's own loops, this lets LLVM keep elements in registers across stores to other arrays."""
+        is_apart = self.frame.caller is None and buffer.shape and not buffer.aliases and buffer.home != "stack"
+        return self.builder.module.region(buffer) if is_apart else ""
+
     def _load(self, element: Element) -> Value:
         builder, frame, kind, buffer = self.builder, self.frame, stored_as(element.dtype), element.buffer
         if frame.caller and buffer.home == "stack" and not buffer.shape and buffer not in frame.written:
@@ -128,7 +133,7 @@ class Point:
         fixed = self.constancy(buffer)
         if self.vector is None or self.vector not in element.symbols:
             address = self.address(element)
-            return read(builder, kind, 1, f"load {kind}, {address}", fixed, address)
+            return read(builder, kind, 1, f"load {kind}, {address}{self._region(buffer)}", fixed, address)
         step = slope(element, self.vector)
         if step in (1, -1):
             return (self.strip.load if step == 1 else self.strip.load_backwards)(kind, self.address(element), fixed)
@@ -183,7 +188,7 @@ class Point:
             return
         value = builder.convert("zext", value, kind)
         if self.vector is None:
-            return builder.store(value, self.address(element))
+            return builder.line(f"store {value}, {self.address(element)}{self._region(buffer)}")
         value, step = builder.coerce(value, kind, self.strip.lanes), slope(element, self.vector)
         if step in (1, -1):
             return (self.strip.store if step == 1 else self.strip.store_backwards)(value, self.address(element))

@@ -337,6 +337,17 @@ def larger(a: SizeLike, b: SizeLike, prove: Prover = nonnegative) -> Size:
     return b + pos(Size.of(a) - b, prove)
 
 
+def as_extreme(size: Size) -> tuple[str, Size, Size] | None:
+    """`("min", a, b)` or `("max", a, b)`, if the size is as `smaller` or `larger` gives it and that is shorter."""
+    for monomial, scale in size.terms.items():
+        if len(monomial) == abs(scale) == 1 and isinstance(atom := monomial[0], Term) and atom.kind == "pos":
+            rest = size - Size({monomial: scale})
+            other = rest + atom.operands[0] * scale
+            if len(other.terms) < len(atom.operands[0].terms):
+                return "max" if scale == 1 else "min", rest, other
+    return None
+
+
 def ceil_divide(a: SizeLike, b: SizeLike) -> Size:
     """a / b rounded up, for b > 0."""
     return (Size.of(a) + b - 1) // b

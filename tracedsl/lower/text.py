@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ..graph.nodes import AXES
-from ..graph.sizes import Size, Symbol
+from ..graph.sizes import Size, Symbol, as_extreme
 from ..graph.types import NAMES, ArrayType
 from .nests import (
     LOOPS,
@@ -41,6 +41,8 @@ _LONGEST = 2000  # Shared subexpressions print once for each use, which could ta
 
 
 def _size(size: Size) -> str:
+    if extreme := as_extreme(size):
+        return f"{extreme[0]}({_size(extreme[1])}, {_size(extreme[2])})"
     return size.text(lambda symbol: _expression(symbol.expression) if isinstance(symbol, Indirect) else symbol.name)
 
 

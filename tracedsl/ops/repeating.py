@@ -186,6 +186,13 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     if counts.ndim:
         return taken(array, _repeated_positions(cast(broadcast_to(counts, (length,)), I64)), axis)
     count = _times(repeats, length)
+    if count.value is not None:
+        # A new axis keeps the division out of the addresses.
+        positions, dims = axes(array.ndim + 1), array.dims
+        spread = view(
+            array, (*dims[: axis + 1], count, *dims[axis + 1 :]), positions[: axis + 1] + positions[axis + 2 :]
+        )
+        return reshaped(spread, (*dims[:axis], length * count, *dims[axis + 1 :]))
     position = ZERO if length == 1 else axes(axis + 1)[axis] // larger(count, 1)
     return copy(along(array, axis, length * count, position), c_order=True)
 
