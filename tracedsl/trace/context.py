@@ -105,6 +105,7 @@ class Trace:
         self.may_reorder = False  # Whether NumPy might have given some temporary a layout other than C's.
         self.made_by: dict[Symbol | Node, Any] = {}  # A symbol's node, or the loop that a symbol or node belongs to.
         self.outside: Any = None
+        self.place: SourceLine | None = None  # Where new nodes come from, if that is no line of Python.
         self._shared: list[dict[Hashable, Any]] = [{}]
         self._names: set[str] = set()
         self._nodes = 0
@@ -123,7 +124,7 @@ class Trace:
                 "This operation can raise depending on the data, which a compiled `try` cannot catch. "
                 "Test for the problem with `if`, or move the `try` outside the compiled function."
             )
-        node.origin = origin()
+        node.origin = self.place or origin()
         self.blocks[-1].nodes.append(node)
         return node
 
