@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..graph.facts import equal
-from ..graph.nodes import Input, Node
+from ..graph.nodes import Input, Node, View
 from ..graph.sizes import ZERO, Size
 from ..graph.types import BOOL, NAMES, OBJECT, ArrayType
 from .array import Array
@@ -22,7 +22,7 @@ from .cell import Cell
 from .context import current
 from .convert import asarray
 from .number import DEFAULT_DTYPES, KINDS, Number, kind_of, weak_cast
-from .primitives import empty
+from .primitives import axes, empty
 from .trees import Rebuild, children, has_traced
 
 UNUSED = object()  # The value on a path that is known never to read it.
@@ -198,6 +198,9 @@ def hand_over(form: Form, value: Any) -> list[tuple[Node, Cell | None]]:
             array = empty((ZERO,) * len(dims), dtype) if value is UNUSED else value
             array.cell.own()
             array.cell.pinned = True
+            if array.is_view and array.index is None and (array.cell.source is not None or array.cell.aliases):
+                whole = View(ArrayType(dtype, array.dims), (array.cell.node,), tuple(axes(array.ndim)))
+                return [(trace.add(whole), array.cell)]  # `x[:]` is another object than `x`.
             return [(array.read(), array.cell)]
         case Nest(_, parts):
             items = [UNUSED] * len(parts) if value is UNUSED else children(value)[0]  # type: ignore[index]

@@ -188,7 +188,7 @@ def _result_node(array: Array, uses: collections.Counter[Any]) -> Node:
         # Nothing else can see the base, so only the elements in view are computed.
         return copy(array).cell.own()
     cell.own()
-    if array.index is None and not (array.is_view and (uses[cell] > 1 or cell.source is not None)):
+    if array.index is None and not (array.is_view and (uses[cell] > 1 or cell.source is not None or cell.aliases)):
         return cell.node
     # Not shared, because equal views are still distinct objects.
     index = tuple(axes(array.ndim)) if array.index is None else array.index
