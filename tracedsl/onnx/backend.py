@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, defs, helper
+from onnx import ModelProto, NodeProto, TensorProto, defs, helper
 from onnx.backend import base
 
 from .model import load
@@ -57,7 +57,7 @@ class Backend(base.Backend):
             for name, x in arrays.items()
         ]
         # The checker insists on a type for each output, though nothing reads it.
-        outputs = [helper.make_tensor_value_info(name, 0, []) for name in node.output if name]
+        outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, []) for name in node.output if name]
         opset = helper.make_opsetid("", kwargs.get("opset_version", defs.onnx_opset_version()))
         model = helper.make_model(helper.make_graph([node], node.op_type, declared, outputs), opset_imports=[opset])
         return cls.prepare(model, device).run(arrays)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTensorProto, defs, helper, numpy_helper
 
+from ..graph.nodes import SourceLine
 from ..graph.types import F16, F32, NAMES
 from ..trace.context import ACTIVE, NeedsUnrolling
 from . import operators  # noqa: F401  # Fills the table.
@@ -68,9 +69,10 @@ def _input_types(kind: str, opset: int) -> list[str | None]:
 class Step:
     """One node. It keeps no part of the model's protobuf, any of which would keep all the weights' bytes alive."""
 
-    def __init__(self, node: NodeProto, opset: int, known: Scope, outer: Attributes) -> None:
+    def __init__(self, node: NodeProto, number: int, opset: int, known: Scope, outer: Attributes) -> None:
         self.kind, self.opset, self.inputs, self.outputs = node.op_type, opset, list(node.input), list(node.output)
         self.label = f"the {self.kind} node {node.name or next(iter(self.outputs), '')!r}"
+        self.place = SourceLine(f"<{self.kind}>", number, self.label)
         given = {x.name: outer.get(x.ref_attr_name) if x.ref_attr_name else x for x in node.attribute}
         attributes = {**_defaults(self.kind, opset), **{name: x for name, x in given.items() if x is not None}}
         self.bodies = {name: Graph.of(x.g, opset, known, outer) for name, x in attributes.items() if x.HasField("g")}
@@ -87,8 +89,9 @@ class Step:
             self.expansions: dict[tuple[bytes, ...], Graph] = {}
 
     def __call__(self, scope: Scope) -> dict[str, Tensor]:
-        inputs = [scope[name] if name else None for name in self.inputs]
-        try:
+        inputs: list[Tensor] = [scope[name] if name else None for name in self.inputs]
+        results: Sequence[Tensor]
+        with self._blamed(inputs):
             self._check_types(inputs)
             if self.operator is None:
                 results = self._expansion(inputs)({}, *inputs)
@@ -96,15 +99,28 @@ class Step:
                 results = self._run([lifted(x) for x in inputs], scope)
             else:
                 results = [frozen(x) for x in untraced(self._run, inputs, scope)]
-        except Exception as error:
-            if isinstance(error, NeedsUnrolling):
-                fix_inputs_behind(*(size for x in inputs if is_traced(x) for size in x.dims))
-                raise UnsupportedModel(f"In {self.label}: {error}") from None
-            error.add_note(f"  in {self.label}")
-            raise
         if any(self.outputs[len(results) :]):
             raise UnsupportedModel(f"Only the first {len(results)} outputs of {self.label} can be computed.")
         return {name: settled(result) for name, result in zip(self.outputs, results) if name}
+
+    @contextlib.contextmanager
+    def _blamed(self, inputs: Sequence[Tensor]) -> Iterator[None]:
+        """Names this node in errors and in the printed stages."""
+        trace = ACTIVE.get()
+        outer = trace.place if trace else None
+        try:
+            if trace:
+                trace.place = self.place
+            yield
+        except NeedsUnrolling as error:
+            fix_inputs_behind(*(size for x in inputs if is_traced(x) for size in x.dims))
+            raise UnsupportedModel(f"In {self.label}: {error}") from None
+        except Exception as error:
+            error.add_note(f"  in {self.label}")
+            raise
+        finally:
+            if trace:
+                trace.place = outer
 
     def _check_types(self, inputs: Sequence[Tensor]) -> None:
         """NumPy would promote operands that ONNX wants alike."""
@@ -125,9 +141,9 @@ class Step:
             results = result if type(result) in (list, tuple) else [result]
             return [converted(x, F16) if narrow and x.dtype == F32 else x for x in results]
 
-    def _expansion(self, inputs: Sequence[Tensor]) -> Graph:
+    def _expansion(self, inputs: Sequence[Tensor], with_sizes: bool = False) -> Graph:
         """The standard's definition of the operator, which may depend on the types of its inputs."""
-        types = tuple(b"" if x is None else _type_of(x) for x in inputs)
+        types = tuple(b"" if x is None else _type_of(x, with_sizes) for x in inputs)
         if types not in self.expansions:
             schema = schema_of(self.kind, self.opset)
             dependent = schema.context_dependent_function_opset_versions  # type: ignore[attr-defined]
@@ -139,6 +155,8 @@ class Step:
             else:
                 text = schema.get_function_with_opset_version(version)  # type: ignore[attr-defined]
             body = FunctionProto.FromString(text)
+            if not body.node and not with_sizes:
+                return self._expansion(inputs, with_sizes=True)
             if not body.node:
                 raise InvalidModel(f"{self.kind} is not defined for these attributes and inputs")
             outputs = [inner if outer else "" for inner, outer in zip(body.output, self.outputs)]
@@ -147,8 +165,9 @@ class Step:
         return self.expansions[types]
 
 
-def _type_of(x: Tensor) -> bytes:
-    shape = [size if type(size) is int else None for size in x.shape]
+def _type_of(x: Tensor, with_sizes: bool) -> bytes:
+    """The tensor's type. Asking for its dynamic sizes too ties the trace to their values."""
+    shape = [int(size) if with_sizes or type(size) is int else None for size in x.shape]
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), shape).SerializeToString()
 
 
@@ -165,11 +184,11 @@ class Graph:
         attributes: Attributes,
     ) -> None:
         self.inputs, self.outputs, self.steps = list(inputs), list(outputs), list[Step]()
-        for node in nodes:
-            step = Step(node, opset, known, attributes)
+        for number, node in enumerate(nodes, 1):
+            step = Step(node, number, opset, known, attributes)
             if not step.bodies and all(name in known for name in step.inputs if name):
                 # A node that fails may be in a branch that is never taken, so it fails when it is reached.
-                with contextlib.suppress(ValueError, IndexError):
+                with contextlib.suppress(ValueError, IndexError, TypeError):
                     known.update({name: frozen(x) for name, x in untraced(step, known).items()})
                     continue
             self.steps.append(step)

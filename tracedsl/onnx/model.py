@@ -11,6 +11,7 @@ from typing import Any
 import numpy
 from onnx import TensorShapeProto, ValueInfoProto
 
+from ..errors import PACKAGE
 from ..function import Function
 from ..graph.signature import Declared, Expression, Signature
 from ..graph.sizes import Size, Symbol
@@ -68,7 +69,7 @@ def _with_parameters(run: Callable[..., Any], parameters: Sequence[str]) -> Any:
     # The function belongs to this module, so the tracer runs it as it is and guards nothing that it reads.
     namespace: dict[str, Any] = {"__name__": __name__, "_run": run}
     listed = ", ".join(parameters)
-    exec(compile(f"def model({listed}): return _run({listed})", __file__, "exec"), namespace)
+    exec(compile(f"def model({listed}): return _run({listed})", f"{PACKAGE}<ONNX model>", "exec"), namespace)
     return namespace["model"]
 
 

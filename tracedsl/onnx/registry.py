@@ -16,7 +16,9 @@ from ..graph.types import NAMES
 
 F = TypeVar("F", bound=Callable[..., Any])
 OLDEST_OPSET = 11
-DTYPES = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in NAMES if dtype.kind in "biufc"}
+DTYPES: dict[int, np.dtype] = {
+    helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in NAMES if dtype.kind in "biufc"
+}
 
 
 class InvalidModel(ValueError):

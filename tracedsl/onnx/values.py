@@ -109,9 +109,9 @@ def integers(value: Any) -> list[Int]:
 
 
 def floats(value: Tensor) -> list[Any]:
-    """The elements of a short vector: Python floats if it is a constant, and otherwise traced f64 scalars."""
+    """The elements of a short tensor: Python floats if it is a constant, and otherwise traced f64 scalars."""
     known = constant_value(value) if is_traced(value) else value
-    return list(value.astype(F64)) if known is None else known.astype(F64).tolist()
+    return list(value.reshape(-1).astype(F64)) if known is None else known.ravel().astype(F64).tolist()
 
 
 def integer(value: Any) -> Int:

@@ -10,12 +10,12 @@ import numpy
 from ...graph.nodes import Block
 from ...graph.types import BOOL, I64
 from ...trace.branches import RAISED, choose, outer_sizes, run_block
-from ...trace.context import ACTIVE
+from ...trace.context import ACTIVE, NeedsUnrolling
 from ...trace.convert import as_size
 from ...trace.loops import carry
 from ...trace.number import truth
 from ..registry import operator
-from ..values import Int, Tensor, integer, lifted, most, np, require
+from ..values import Int, Tensor, fix_inputs_behind, integer, lifted, most, np, require
 
 Body = Callable[..., list[Tensor]]
 # Takes the trip's number, the state and a row of each sequence. Returns whether to go on, and the state and new rows.
@@ -83,7 +83,12 @@ def branch(condition: Tensor, then_branch: Body, else_branch: Body) -> list[Tens
     def arm(body: Body) -> Callable[[], list[Tensor]]:
         return lambda: [lifted(x) for x in body()]
 
-    return choose(truth(condition), arm(then_branch), arm(else_branch))
+    try:
+        return choose(truth(condition), arm(then_branch), arm(else_branch))
+    except NeedsUnrolling:
+        # The branches give different ranks, so a trace can follow only one.
+        fix_inputs_behind(condition.read())
+        raise
 
 
 @operator("Loop")

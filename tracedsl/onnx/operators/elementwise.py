@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from ...graph.types import BOOL, F64
 from ..registry import UnsupportedModel, dtype_of, operator
-from ..values import Tensor, converted, erf, fixed, np
+from ..values import Tensor, converted, erf, fixed, floats, np
 
 UFUNCS = {
     **{name: name.lower() for name in ("Add", "Ceil", "Cos", "Cosh", "Equal", "Exp", "Expm1", "Floor", "Greater")},
@@ -71,7 +71,8 @@ for _kind, _activation in ACTIVATIONS.items():
 @operator("Gelu", widens=True, approximate=("none", "tanh"))
 def gelu(x: Tensor, approximate: str) -> Tensor:
     if approximate == "tanh":
-        return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+        # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for a negative u.
+        return x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
     return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
 
 
@@ -145,7 +146,7 @@ def bit_cast(x: Tensor, to: int) -> Tensor:
 
 
 @operator("Dropout")
-def dropout(x: Tensor, ratio: Tensor = 0.5, training_mode: Tensor = None, seed: int = 0) -> tuple[Tensor, Tensor]:
-    if any(fixed(training_mode)) and (ratio is None or any(fixed(np.not_equal(ratio, 0)))):
+def dropout(x: Tensor, ratio: Tensor = None, training_mode: Tensor = None, seed: int = 0) -> tuple[Tensor, Tensor]:
+    if any(fixed(training_mode)) and (ratio is None or any(fixed(np.not_equal(*floats(ratio), 0)))):
         raise UnsupportedModel("Dropout in training mode draws random numbers. Export the model for inference.")
     return x, np.ones(x.shape, BOOL)

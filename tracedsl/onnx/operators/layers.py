@@ -23,7 +23,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 @operator("Gemm", widens=True)
 def gemm(a: Tensor, b: Tensor, c: Tensor = None, *, alpha: float, beta: float, transA: int, transB: int) -> Tensor:
-    product = (a.T if transA else a) @ (b.T if transB else b)
+    product = matmul(a.mT if transA and a.ndim > 1 else a, b.T if transB else b)
     product = product if alpha == 1 else alpha * product
     if c is not None and beta != 0:
         product = product + np.broadcast_to(c if beta == 1 else beta * c, product.shape)

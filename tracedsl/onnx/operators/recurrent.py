@@ -19,8 +19,8 @@ Cell = Callable[..., list[Tensor]]
 _NAMED = ("Elu", "HardSigmoid", "LeakyRelu", "Relu", "Sigmoid", "Softplus", "Softsign", "ThresholdedRelu")
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     **{name: ACTIVATIONS[name] for name in _NAMED},
-    "Affine": lambda x, alpha=1.0, beta=0.0: alpha * x + beta,
-    "ScaledTanh": lambda x, alpha=1.0, beta=1.0: alpha * np.tanh(beta * x),
+    "Affine": lambda x, alpha, beta: alpha * x + beta,
+    "ScaledTanh": lambda x, alpha, beta: alpha * np.tanh(beta * x),
     "Tanh": lambda x: np.tanh(x),
 }
 _CHOICES: dict[str, Any] = {"activations": _FUNCTIONS, "direction": ("forward", "reverse", "bidirectional")}

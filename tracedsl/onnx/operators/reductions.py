@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ...graph.types import I64
+from ...graph.types import F16, I64
 from ..registry import operator
 from ..values import Tensor, along, axis_of, converted, fixed, integer, limits, np, require, sliced
 
@@ -89,18 +89,22 @@ def _softmax_axes(x: Tensor, axis: int, version: int) -> Axes:
     return (first,) if version >= 13 else tuple(range(first, x.ndim))
 
 
-@operator("Softmax", widens=True)
+@operator("Softmax")
 def softmax(x: Tensor, axis: int, version: int) -> Tensor:
     axes = _softmax_axes(x, axis, version)
     powers = np.exp(x - greatest(x, axes))
-    return powers * (1 / _sum(powers, axes))
+    # A product is quicker than a quotient, but f16 has no digits to spare for a second rounding.
+    return powers / _sum(powers, axes) if x.dtype == F16 else powers * (1 / _sum(powers, axes))
 
 
 @operator("LogSoftmax", widens=True)
 def log_softmax(x: Tensor, axis: int, version: int) -> Tensor:
     axes = _softmax_axes(x, axis, version)
     shifted = x - greatest(x, axes)
-    return shifted - np.log(_sum(np.exp(shifted), axes))
+    # Leaving the greatest term out of the sum keeps the digits of a probability close to 1.
+    is_top = shifted == 0
+    others = _sum(np.where(is_top, 0, np.exp(shifted)), axes) + (_sum(is_top.astype(x.dtype), axes) - 1)
+    return shifted - np.log1p(others)
 
 
 @operator("Hardmax")

@@ -218,7 +218,7 @@ def roi_align(
         start, stop = (along(rois[:, j] * spatial_scale - 0.5 * is_centred, 0, 6) for j in (1 - k, 3 - k))
         width = (stop - start if is_centred else np.maximum(stop - start, 1)) / bins
         count = sampling_ratio if sampling_ratio > 0 else np.maximum(np.ceil(width), 0)
-        longest = sampling_ratio if sampling_ratio > 0 else integer(count.max(initial=0).astype(I64))
+        longest = sampling_ratio if sampling_ratio > 0 else integer(np.max(count, initial=0).astype(I64))
         cell, sample = (
             along(np.arange(size).astype(x.dtype), axis, 6) for size, axis in ((bins, 2 + k), (longest, 4 + k))
         )

@@ -44,9 +44,8 @@ def eye_like(x: Tensor, k: int, dtype: int = 0) -> Tensor:
 def arange(start: Tensor, limit: Tensor, delta: Tensor, stash_type: int = 1) -> Tensor:
     start, limit, delta = (x.reshape(()) for x in (start, limit, delta))
     if start.dtype.kind == "i":
-        first, step = integer(start), integer(delta)
-        require(step != 0, "the delta of a Range must not be zero")
-        count = -((first - integer(limit)) // step)
+        require(delta != 0, "the delta of a Range must not be zero")
+        count = integer(-((converted(start, I64) - limit) // delta))
     else:
         steps = np.ceil((converted(limit, F64) - start) / delta)
         require(np.isfinite(steps), "a Range needs finite bounds and a delta other than zero")
@@ -145,8 +144,13 @@ def slice_axes(x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor = None, ste
 def padded(x: Tensor, widths: Sequence[tuple[Int, Int]], value: Any = 0, mode: str = "constant") -> Tensor:
     """Pads the last axes. A negative width crops."""
     widths = [*[(0, 0)] * (x.ndim - len(widths)), *widths]
+    lengths = [size + a + b for size, (a, b) in zip(x.shape, widths)]
+    for length in lengths:
+        require(length >= 0, "the padding would leave an axis with a negative size")
     x = x[tuple(slice(most(-a, 0), most(size + least(b, 0), 0)) for size, (a, b) in zip(x.shape, widths))]
-    widths = [(most(a, 0), most(b, 0)) for a, b in widths]
+    # Cropping more than there is at one end eats into the padding at the other.
+    befores = [least(most(a, 0), length) for (a, _), length in zip(widths, lengths)]
+    widths = [(a, length - size - a) for a, length, size in zip(befores, lengths, x.shape)]
     if all((a + b == 0) is True for a, b in widths):
         return x
     return np.pad(x, widths, mode, **({"constant_values": value} if mode == "constant" else {}))

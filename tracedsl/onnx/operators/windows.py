@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..registry import operator
+from ..registry import UnsupportedModel, operator
 from ..values import Int, Tensor, along, fixed, integers, limits, most, np, require
 from .reductions import average, greatest
 from .shapes import padded
@@ -185,8 +185,15 @@ def average_pool(
     total, count = _folded(_windows(x, slides, 0, ceil_mode), len(slides), np.sum), 1
     for axis, (n, s) in enumerate(zip(x.shape[2:], slides), 2):
         places = np.arange(total.shape[axis])[:, None] * s.stride + np.arange(s.size) * s.dilation - s.before
-        low, high = (-s.before, n + s.after) if count_include_pad else (0, n)
-        count = count * along(((places >= low) & (places < high)).sum(1, x.dtype), axis, x.ndim)
+        if not count_include_pad:
+            count = count * along(((places >= 0) & (places < n)).sum(1, x.dtype), axis, x.ndim)
+        elif ceil_mode and total.shape[axis] != (n + s.before + s.after - s.reach) // s.stride + 1:
+            raise UnsupportedModel(
+                "With ceil_mode and count_include_pad, a window reaches past the padding, and ONNX's tests count those "
+                "places while ONNX Runtime does not. Turn one of the two off, or pad the input to fit."
+            )
+        else:
+            count = count * s.size
     return total / count
 
 
@@ -233,9 +240,10 @@ def max_unpool(
 ) -> Tensor:
     slides = plain_slides(kernel_shape, strides, None, pads)
     shape = [*x.shape[:2], *((n - 1) * s.stride + s.size - s.before - s.after for n, s in zip(x.shape[2:], slides))]
+    shape = integers(output_shape) or shape
     y = np.zeros(math.prod(shape), x.dtype)
     y[indices] = x
-    return padded(y.reshape(shape), [(0, new - old) for new, old in zip(integers(output_shape) or shape, shape)])
+    return y.reshape(shape)
 
 
 @operator("Col2Im", widens=True)
