@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ..errors import TraceError
+from ..graph.facts import equal
 from ..graph.nodes import AXES
 from ..graph.sizes import ONE, ZERO, Size, product
 from ..graph.types import Shape
@@ -132,6 +133,18 @@ def is_contiguous(array: Array) -> bool:
 def _numpy_makes_view(array: Array, dims: Shape, contiguous: bool) -> bool:
     trace, steps = current(), element_strides(array)
     if all(size == 1 or steps[axis] == product(array.dims[axis + 1 :]) for axis, size in enumerate(array.dims)):
+        return True
+    groups = [(list(range(array.ndim)), [0])] if contiguous else _groups(array.dims, dims)
+    if all(min(map(len, group)) <= 1 for group in groups):
+        # No sizes could cut these groups finer, so the answer needs few guards.
+        sizes = array.dims
+        if any(trace.decide(equal(size, 0), "This reshape") for size in sizes):
+            return True
+        runs = ([a for a in run if not trace.decide(equal(sizes[a], 1), "This reshape")] for run, _ in groups)
+        for run in runs:
+            wanted = [steps[b] * sizes[b] for b in run[1:]] + [ONE] * contiguous
+            if not all(trace.decide(equal(steps[a], step), "This reshape") for a, step in zip(run, wanted)):
+                return False
         return True
     old, new, steps_now = ([trace.pin(size, "This reshape") for size in sizes] for sizes in (array.dims, dims, steps))
     model = as_strided(np.empty(1, np.uint8), old, steps_now)  # Never read: only its layout is asked about.
