@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar
 
 from .trace.objects import Jitted
+from .trace.registry import HANDLERS
 
 R = TypeVar("R")
 # Not `__closure__`: IPython overwrites that in memory, at a function's offset. Without it, it reloads the module.
@@ -33,7 +35,9 @@ class Likeness(functools.partial[R], Jitted):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
-        return FunctionType if type(vars(self).get("__wrapped__")) is FunctionType else type(self)
+        """A function to the reloader alone. cloudpickle would send a function's code, and lose what wraps it."""
+        asker = dict.get(sys._getframe(1).f_globals, "__name__")
+        return FunctionType if asker == "IPython.extensions.autoreload" else type(self)
 
     @property
     def func(self) -> Callable[..., Any]:
@@ -63,6 +67,9 @@ class Likeness(functools.partial[R], Jitted):
             self._start_over()
         else:
             object.__setattr__(self, name, value)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return HANDLERS["reduce"](self, protocol)
 
     def __copy__(self) -> Any:
         return self

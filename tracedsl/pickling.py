@@ -21,7 +21,8 @@ from .graph.signature import Signature
 from .likeness import Parcel
 from .parameters import Parameters
 from .runtime.system import in_forked_child
-from .trace.source_code import file_texts, nested_code, remember_source
+from .trace.registry import HANDLERS, registers
+from .trace.source_code import located, nested_code, remember_source
 
 _KEPT = 256  # How many received functions keep their traces when no copy of them is alive.
 _LONGEST = 1000  # A longer container holds data, and is not searched for functions.
@@ -65,7 +66,7 @@ def _travelling(root: Any) -> Iterator[FunctionType]:
     pending, seen, own = [root], {id(root): root}, ("__main__", getattr(root, "__module__", None))
     while pending:
         value = pending.pop()
-        is_named = isinstance(value, FunctionType | type)
+        is_named = isinstance(value, FunctionType | type | Function)
         if is_named and value.__module__ not in own and (value.__module__ == "builtins" or _is_importable(value)):
             continue
         if type(value) is FunctionType:
@@ -92,13 +93,12 @@ class _AfterFunction(Parameters):
 class _Shared(Function[..., Any]):
     """The traces of every received function that has this code and signature."""
 
-    def __new__(cls, code: CodeType, signature: Signature | None) -> _Shared:
-        self: Any = super().__new__(cls, operator.call, signature)
+    def __init__(self, code: CodeType, signature: Signature | None) -> None:
+        super().__init__(operator.call, signature)
         cells = tuple(CellType() for _ in code.co_freevars)
         self._parameters = _AfterFunction(Parameters(FunctionType(code, {}, None, None, cells)))
         self.__qualname__ = code.co_qualname
         self._lead_to(self._entries[-1])
-        return self
 
     def _declared(self, arguments: Sequence[Any]) -> tuple[Sequence[str], Sequence[Any]]:
         skipped = 1 + (self._parameters.names[1:2] == ["self"])
@@ -106,14 +106,20 @@ class _Shared(Function[..., Any]):
 
 
 @functools.lru_cache(_KEPT)
-def _shared(code: CodeType, filename: str, signature: Signature | None) -> _Shared:
+def _shared(code: CodeType, signature: Signature | None) -> _Shared:
     return _Shared(code, signature)  # type: ignore[arg-type]
 
 
-@functools.lru_cache(16 * _KEPT)
-def _first_equal(code: CodeType, filename: str) -> CodeType:
-    """Traces are guarded by the identity of code, and each unpickling makes new code."""
-    return code
+def _in_file(code: CodeType, filename: str) -> CodeType:
+    """cloudpickle may drop the name of the file, which tracebacks and messages need."""
+    inner = (_in_file(x, filename) if isinstance(x, CodeType) else x for x in code.co_consts)
+    return code.replace(co_filename=filename, co_consts=tuple(inner))
+
+
+def _mark(code: CodeType) -> tuple[Any, ...]:
+    """Tells code from other code, in a form that any pickler takes."""
+    constants = tuple(repr(x) for x in code.co_consts if isinstance(x, int | float | complex | str))
+    return code.co_qualname, code.co_firstlineno, code.co_code, code.co_names, constants
 
 
 _parsed = functools.lru_cache(_KEPT)(Signature.parse)
@@ -124,7 +130,7 @@ class Received(Function[..., Any]):
 
     def _start_over(self) -> None:
         self._parameters = Parameters(self.__wrapped__)
-        shared = _shared(self._parameters.code, self._parameters.code.co_filename, self.signature)
+        shared = _shared(self._parameters.code, self.signature)
         self.traced = shared.traced
         self._parameters.lead_to(functools.partial(shared, self.__wrapped__))
         functools.partial.__setstate__(self, (self._parameters.arrange, (), None, vars(self)))  # type: ignore[attr-defined]
@@ -134,7 +140,10 @@ class Received(Function[..., Any]):
 
 
 def _contents(function: Function[..., Any]) -> tuple[Any, ...]:
-    sources = {sent.__code__.co_filename: list(dict.fromkeys(file_texts(sent))) for sent in _travelling(function)}
+    sources, texts = {}, {"": ""}
+    for sent in _travelling(function):
+        text = found[0] if (found := located(sent)) else ""
+        sources[_mark(sent.__code__)] = sent.__code__.co_filename, texts.setdefault(text, text)  # Pickled once.
     signature = None if function.signature is None else str(function.signature)
     return vars(function) | {"signature": signature}, sources
 
@@ -147,12 +156,12 @@ def _blank() -> Received:
 def _fill(received: Received, contents: tuple[Any, ...]) -> None:
     attributes, sources = contents
     with _RECEIVING:
-        for filename, texts in sources.items():
-            for text in reversed(texts):
-                remember_source(filename, text)
         for sent in _travelling(attributes["__wrapped__"]):
-            if sent.__code__.co_filename in sources:
-                sent.__code__ = _first_equal(sent.__code__, sent.__code__.co_filename)
+            filename, text = sources.get(_mark(sent.__code__), ("", ""))
+            remember_source(sent.__code__, text)
+            # A function with a module's own globals came by name, and is in use here.
+            if filename and "__spec__" not in sent.__globals__:
+                sent.__code__ = _in_file(sent.__code__, filename)
         signature = attributes["signature"]
         received.__dict__ = attributes | {"signature": None if signature is None else _parsed(signature)}
 
@@ -167,13 +176,17 @@ def _unpack(carrier: Any) -> Function[..., Any]:
     return received
 
 
-def _reduce(function: Function[..., Any]) -> tuple[Any, ...]:
+@registers(HANDLERS, "reduce")
+def _reduce(function: Function[..., Any], protocol: int) -> Any:
     """Only the pickler knows whether it takes a function of `__main__` by name, so it gets the carrier to decide on."""
     if _is_importable(function):
-        return _unpack, (function._carrier,)
+        # Older protocols spell the carrier's dotted name by pickling the function again.
+        return (_unpack, (function._carrier,)) if protocol >= 4 else vars(function)["__qualname__"]
     return _blank, (), _contents(function), None, None, _fill
 
 
-copyreg.pickle(Function, _reduce)
-copyreg.pickle(Received, _reduce)
-copyreg.pickle(Parcel, lambda parcel: (tuple, (_contents(parcel.function),)))
+def _reduce_parcel(parcel: Parcel) -> Any:
+    return tuple, (_contents(parcel.function),)
+
+
+copyreg.pickle(Parcel, _reduce_parcel)

@@ -254,7 +254,7 @@ class UserFunction(Instance):
             outside.assume(outside.attribute(source, "signature"), "is")
             body = outside.bring(outside.attribute(source, "__wrapped__"))
             return HANDLERS["inline"](target, arguments, keywords, body)
-        code = outside.assume(outside.attribute(source, "__code__"), "is")
+        code = outside.assume(outside.attribute(source, "__code__"), "equals")  # Unpickling makes new, equal code.
         hooked = rewritten(target)
         names = _Globals(outside, source, has_hooks=hooked is not None)
         if hooked is None:

@@ -14,16 +14,18 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 Definition = ast.FunctionDef | ast.Lambda
-# Source text that was seen when a function was decorated or pickled, by file name.
-_REMEMBERED: dict[str, list[str]] = {}
+# Source text that was seen when a function was decorated, by file name, or that came with a pickled one, by its code.
+_REMEMBERED: dict[str | CodeType, list[str]] = {}
+# The file of all code that cloudpickle loads. When Dask hashes an object, the methods of its class become such code.
+_UNNAMED = "<dynamic-code>"
 # These vary with what surrounds a definition, such as whether the module imports a name, and not with its meaning.
 _INCIDENTAL = {"NOP", "EXTENDED_ARG", "PUSH_NULL", "RESUME", "COPY_FREE_VARS", "MAKE_CELL", "NOT_TAKEN"}
 _LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 
-def remember_source(filename: str, text: str) -> None:
-    texts = _REMEMBERED.setdefault(filename, [])
+def remember_source(of: str | CodeType, text: str) -> None:
+    texts = _REMEMBERED.setdefault(of, [])
     if text and text not in texts:
         texts[:] = [text, *texts[:7]]
 
@@ -32,9 +34,12 @@ def file_texts(function: FunctionType) -> Iterator[str]:
     """Every version of the function's file that is to hand, the likeliest first."""
     filename = function.__code__.co_filename
     yield "".join(linecache.getlines(filename, function.__globals__))
-    yield from _REMEMBERED.get(filename, [])
+    yield from (*_REMEMBERED.get(filename, ()), *_REMEMBERED.get(function.__code__, ()))
     linecache.checkcache(filename)
     yield "".join(linecache.getlines(filename, function.__globals__))
+    if filename == _UNNAMED:
+        cached = ("".join(entry[2]) for entry in list(linecache.cache.values()) if len(entry) == 4)
+        yield from (text for text in cached if function.__code__.co_name.strip("<>") in text)
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:

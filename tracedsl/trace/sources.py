@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any, Literal
 
 import numpy as np
@@ -83,6 +84,7 @@ class Source:
             case "same":
                 return f"{self.label} is {self.expected.label}"
         plain = self.test == "equals" or self.expected is None or isinstance(self.expected, bool)
+        plain = plain and not isinstance(self.expected, CodeType)
         return f"{self.label} == {self.expected!r}" if plain else f"{self.label} is unchanged"
 
 
