@@ -28,6 +28,8 @@ def label(node: Node) -> str:
             return f"{kind_name(type(node))} {node.op}"
         case nodes.Call():
             return f"call {getattr(node.function, '__name__', 'function')}"
+        case nodes.Copy(operands=(nodes.Map() as value,)):
+            return label(value)
         case nodes.Update():
             return "write"
     return kind_name(type(node))

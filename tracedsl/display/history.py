@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from html import escape
+from types import CodeType
 
 from ..graph.facts import Definition
 from ..graph.nodes import Input
@@ -45,6 +46,7 @@ def guards_of(recording: Recording) -> list[str]:
         str(source)
         for source in recording.sources
         if source.step != "argument"
+        and not isinstance(source.expected, CodeType)
         and (
             source.test in ("equals", "same", "int")
             or isinstance(source.node, Input)

@@ -16,6 +16,7 @@ from .markup import counted, faint
 
 MOST_BOXES = 60
 _HEIGHT, _PITCH, _GAP, _LETTER, _LONGEST = 34, 52, 14, 6.7, 40
+_TYPES = " A type is shown where it changes."
 _COLOURS = ("#1a8cff", "#f08c00", "#2fb344", "#c05cf0", "#f0506e", "#12b5b0")
 
 
@@ -27,13 +28,15 @@ class _Box:
     detail: str = ""
     kernel: int = 0
     sources: list[_Box] = field(default_factory=list)
+    above: list[_Box] = field(default_factory=list)  # Boxes that it must stand below, with no edge.
     layer: int = 0
     x: float = 0
+    shown: str = ""  # The detail, unless it only repeats that of a source.
 
     @property
     def width(self) -> float:
-        letters = max(len(self.title) + 4 * bool(self.kernel), len(self.detail))
-        return min(letters, _LONGEST) * _LETTER + 16 if self.title else 0
+        letters = max(min(len(self.title), _LONGEST) + 4 * bool(self.kernel), min(len(self.shown), _LONGEST))
+        return letters * _LETTER + 16 if self.title else 0
 
 
 def _boxes(graph: Graph, fusion: Fusion) -> list[_Box]:
@@ -52,13 +55,20 @@ def _boxes(graph: Graph, fusion: Fusion) -> list[_Box]:
         for node in block.nodes:
             if isinstance(node, nodes.View) or not (node.operands or node.shape or results_of(node)):
                 continue
-            if blocks_of(node):
+            copied = node.operands[0] if isinstance(node, nodes.Copy) and node.operands else None
+            if copied in latest and fusion.kernel_of.get(node) in (None, fusion.kernel_of.get(copied)):
+                latest[node] = latest[copied]  # The copy only says where the value is put.
+            elif blocks_of(node):
                 carried = results_of(node)[isinstance(node, nodes.Loop) :]
                 head = add(label(node), carried if isinstance(node, nodes.Loop) else (), node.operands)
                 first = len(boxes)
                 for inner in blocks_of(node):
                     visit(inner)
-                writes = [box for box in boxes[first:] if box.title in ("write", "scatter")]
+                body = boxes[first:]
+                head.above = list({source for box in body for source in box.sources}.difference([head, *body]))
+                for box in body:
+                    box.above.append(head)
+                writes = [box for box in body if box.title in ("write", "scatter")]
                 end = add(f"end {label(node)}", carried, tuple(x for inner in blocks_of(node) for x in inner.yields))
                 end.sources = list(dict.fromkeys([*end.sources, *writes, head]))
             else:
@@ -69,7 +79,8 @@ def _boxes(graph: Graph, fusion: Fusion) -> list[_Box]:
     for node in graph.inputs:
         add(label(node), (node,), ())
     visit(graph.body)
-    add("return", graph.body.yields, graph.body.yields)
+    if graph.body.yields:
+        add("return", graph.body.yields, graph.body.yields)
     return boxes
 
 
@@ -90,8 +101,8 @@ def _by_kernel(boxes: list[_Box]) -> list[_Box]:
 def _layers(boxes: list[_Box]) -> list[list[_Box]]:
     """Gives an edge that skips layers a point in each, so that it runs between the boxes there."""
     for box in boxes:
-        box.layer = 1 + max((source.layer for source in box.sources), default=-1)
-    readers = [(source, box.layer) for box in boxes for source in box.sources if not source.sources]
+        box.layer = 1 + max((source.layer for source in box.sources + box.above), default=-1)
+    readers = [(source, box.layer) for box in boxes for source in box.sources + box.above if not source.layer]
     for source, layer in sorted(readers, key=lambda pair: -pair[1]):
         source.layer = layer - 1  # An input stands just above its first reader.
     points: dict[tuple[_Box, int], _Box] = {}
@@ -140,7 +151,7 @@ def _drawn(box: _Box) -> str:
     left, top = box.x - box.width / 2, box.layer * _PITCH
     colour = _COLOURS[(box.kernel - 1) % len(_COLOURS)] if box.kernel else "#888"
     dashes = ' stroke-dasharray="4 3"' * box.title.startswith("call ")
-    title, detail = (text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…" for text in (box.title, box.detail))
+    title, detail = (text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…" for text in (box.title, box.shown))
     badge = f'<tspan font-weight="400" opacity=".8"> #{box.kernel}</tspan>' if box.kernel else ""
     return (
         f"<g><title>{escape(f'{box.title} {box.detail}')}</title>"
@@ -163,6 +174,10 @@ def picture(graph: Graph, fusion: Fusion) -> str:
         boxes = [box for box in boxes if box in shown]
         for box in boxes:
             box.sources = [source for source in box.sources if source in shown]
+    if not boxes:
+        return faint("Nothing is computed.")
+    for box in boxes:
+        box.shown = "" if any(x.detail == box.detail for x in box.sources) else box.detail
     layers = _layers(boxes)
     _place(layers)
     placed = [box for layer in layers for box in layer]
@@ -170,8 +185,9 @@ def picture(graph: Graph, fusion: Fusion) -> str:
     width, height = max(box.x + box.width / 2 for box in placed) + 2 - left, (len(layers) - 1) * _PITCH + _HEIGHT + 4
     edges = "".join(_edge(source, box) for box in placed for source in box.sources)
     return (
-        f'<div>{faint(caption)}</div><svg role="img" aria-label="The graph" width="{width:.0f}" height="{height}" '
-        f'viewBox="{left:.0f} -2 {width:.0f} {height}" style="max-width: none; margin-top: 6px" fill="currentColor" '
+        f'<div>{faint(caption + _TYPES)}</div><svg role="img" aria-label="The graph" fill="currentColor" '
+        f'width="{width:.0f}" height="{height}" viewBox="{left:.0f} -2 {width:.0f} {height}" '
+        f'style="max-width: 100%; min-width: {0.75 * width:.0f}px; height: auto; margin-top: 6px" '
         'font-family="ui-monospace, Menlo, Consolas, monospace" font-size="11" text-anchor="middle">'
         f'<path d="{edges}" fill="none" stroke="currentColor" opacity=".55"/>{"".join(map(_drawn, boxes))}</svg>'
     )

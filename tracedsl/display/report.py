@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 import textwrap
 from collections.abc import Sequence
 from html import escape
@@ -65,9 +64,8 @@ class Stages:
 
     def __repr__(self) -> str:
         sources = [
-            f"# {os.path.basename(filename)}\n"
-            + _columns([(f"{number:>4}", text, types and f"# {types}") for number, text, types in lines])
-            for filename, lines in self._excerpts
+            f"# {title}\n" + _columns([(f"{number:>4}", text, types and f"# {types}") for number, text, types in lines])
+            for title, lines in self._excerpts
         ]
         sections = {
             "Source": "\n".join(sources) or "not available",
@@ -87,8 +85,8 @@ class Stages:
 
     def _repr_html_(self) -> str:
         source = []
-        for filename, lines in self._excerpts:
-            source.append(["", faint(os.path.basename(filename)), ""])
+        for title, lines in self._excerpts:
+            source.append(["", faint(title), ""])
             source += [[faint(str(number)), code(text), code(types)] for number, text, types in lines]
         unfused = [(faint(where), code(what), escape(why)) for where, what, why in self._unfused()]
         return page(

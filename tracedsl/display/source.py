@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,8 +15,10 @@ from ..graph.sizes import Size
 from ..graph.types import ArrayType
 from ..trace.array import Array
 from ..trace.context import ACTIVE, Trace
+from ..trace.flow import RESULT
 from ..trace.number import Number
 from ..trace.source_code import Definition, located
+from ..trace.trees import has_traced
 
 Place = tuple[str, int]  # A file and a line.
 Seen = dict[Place, dict[str, str]]  # The type of each variable, as each line left it.
@@ -28,15 +31,19 @@ class Line(NamedTuple):
 
 
 class Excerpt(NamedTuple):
-    filename: str
+    title: str
     lines: list[Line]
 
 
-def _described(value: Any, trace: Trace) -> str:
+def _described(value: Any, name: str, trace: Trace) -> str:
     if type(value) is Array:
         return str(ArrayType(value.dtype, tuple(map(trace.facts.simplify, value._dims))))
-    size = value.held
-    return f"int = {trace.facts.simplify(size)}" if isinstance(size, Size) else value.kind.__name__
+    if type(value) is tuple:
+        return ", ".join(_described(item, name, trace) for item in value)
+    if type(value) is not Number:
+        return type(value).__name__
+    size = str(trace.facts.simplify(value.held)) if isinstance(value.held, Size) else name
+    return value.kind.__name__ + f" = {size}" * (size != name)
 
 
 @contextmanager
@@ -55,7 +62,8 @@ def watching() -> Iterator[Seen]:
 
         def on_line(frame: FrameType, event: str, argument: Any) -> Any:
             nonlocal line
-            traced = {name: x for name, x in frame.f_locals.items() if type(x) in (Array, Number)}
+            variables = {RESULT: argument if event == "return" else None, **frame.f_locals}
+            traced = {name: x for name, x in variables.items() if type(x) in (Array, Number, tuple) and has_traced(x)}
             values.setdefault((frame.f_code.co_filename, line), {}).update(traced)
             line = frame.f_lineno
             return on_line
@@ -70,13 +78,15 @@ def watching() -> Iterator[Seen]:
     finally:
         sys.settrace(before)
     for place, variables in values.items():
-        seen[place] = {name: _described(value, traces[0]) for name, value in variables.items()}
+        seen[place] = {name: _described(value, name, traces[0]) for name, value in variables.items()}
 
 
 def _assigned(tree: Definition) -> dict[int, list[str]]:
-    """The names that each line binds. A comprehension's are its own business."""
+    """The names that each line binds, with `RESULT` for a `return`. A comprehension's are its own business."""
     names: dict[int, list[str]] = {}
     for node in ast.walk(tree):
+        if isinstance(node, ast.Return):
+            names.setdefault(node.lineno, []).append(RESULT)
         targets = node.targets if isinstance(node, ast.Assign) else []
         targets = [node.target] if isinstance(node, ast.AugAssign | ast.AnnAssign) else targets
         for name in (name for target in targets for name in ast.walk(target)):
@@ -119,9 +129,10 @@ def excerpts(values: Iterable[Any], graph: Graph, seen: Seen) -> list[Excerpt]:
             variables = seen.get((filename, number), {})
             if number == tree.lineno:  # Code starts at its first decorator.
                 variables = seen.get((filename, function.__code__.co_firstlineno), {}) | variables
-            types = [f"{name}: {variables[name]}" for name in names.get(number, ()) if name in variables]
-            types = list(dict.fromkeys(types or computed.get((filename, number), ())))
+            types = [f"{x}: " * (x != RESULT) + variables[x] for x in names.get(number, ()) if x in variables]
+            types = list(dict.fromkeys(types or computed.get((filename, number), [])))
             line = texts[number - 1]
             lines.append(Line(number, line[:indent].lstrip() + line[indent:], ", ".join(types)))
-        found.append(Excerpt(filename, lines))
+        folder, base = os.path.split(filename)
+        found.append(Excerpt("a cell" if os.path.basename(folder).startswith("ipykernel_") else base, lines))
     return found
