@@ -41,3 +41,15 @@ def test_a_compress_is_cut_where_the_count_of_its_mask_was(length):
     x = np.arange(length * 2 + 1) % 7
     with lowered_thresholds():
         assert_same(td.jit(lambda x: x[x > 2])(x), x[x > 2])
+
+
+def test_a_whole_view_that_a_loop_carries_is_not_the_argument_itself():
+    @td.jit
+    def last_view(x, trips):
+        result = x + 1
+        for _ in range(trips):
+            result = x[:]
+        return result
+
+    x = np.arange(3.0)
+    assert last_view(x, 2).base is x

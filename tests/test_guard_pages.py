@@ -45,6 +45,7 @@ KERNELS = {
     "scatters": (1, scatters),
     "rows_and_columns": (2, lambda x, y: (x - x.sum(axis=1, keepdims=True), y.sum(axis=0), np.cumsum(y, axis=0))),
     "transposed_and_broadcast": (2, lambda x, y: (x.T.copy(), x + y.sum(axis=0), x[:, ::-1] * y[::-1])),
+    "half_transposed": (2, lambda x, y: x.reshape(x.shape[::-1]) + y.T),
     "products": (2, lambda x, y: (x @ y.T, x.T @ y)),
     "rows_in_a_loop": (2, rows_in_a_loop),
 }
@@ -54,7 +55,7 @@ def shapes(rank, dtype):
     """The last fills a page exactly, and so begins and ends at a protected one."""
     page = mmap.PAGESIZE // np.dtype(dtype).itemsize
     if rank == 1:
-        return [(n,) for n in (1, 0, 2, 3, 7, 15, 16, 17, 31, 33, 63, 65, 127, 129, 255, 257, page)]
+        return [(n,) for n in (1, 0, 2, 3, 7, 15, 16, 17, 31, 33, 56, 63, 65, 112, 127, 129, 255, 257, page)]
     return [(13, 3), (9, 17), (17, 33), (11, 65), (0, 20), (20, 0), (page // 32, 32)]
 
 

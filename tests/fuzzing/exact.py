@@ -1,4 +1,4 @@
-"""NumPy for the reference run. It refuses the few operations whose bits are not promised, so the rest compare exactly."""
+"""NumPy for the reference run. It refuses operations whose bits are not promised, so the rest compare exactly."""
 
 import functools
 import types

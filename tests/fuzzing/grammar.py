@@ -36,6 +36,8 @@ VALUES = (
         "{real} - np.max({real}, axis=-1, keepdims=True, initial=0)",
         "np.min({real}, axis={axis})",
         "np.max({real}, initial=0)",
+        "np.min({real} + 5)",
+        "np.sum({a} + {b}, axis={axis})",
         "np.argmax({real}, axis={axis})",
         "np.any({mask}, axis={axis})",
         "np.sum({mask}, axis={axis})",

@@ -88,6 +88,9 @@ class Holes(dict):
         for _ in range(12):
             name = self._variable()
             text = self._view(name) if self.random.random() < views else name
+            # A shift gives the operand something to inline, and makes a lane that is wrongly read as zero count.
+            if self.random.random() < 0.25 and self.value(name).dtype != bool:
+                text = f"({text} {self.pick(['+ 5', '- 6'])})"
             if np.ndim(value := self.value(text)) and test(value):
                 return text
         raise IndexError("no such array")

@@ -91,9 +91,9 @@ class _NestEmitter:
             if axis.symbol is not nest.jammed:
                 return inner(index, strip)
             self.rows_left = stop - index
-            # In a product, copies past the end repeat the last row, which saves a second loop for the remainder.
-            rows = [index + copy for copy in range(1, nest.copies)]
-            rows = [builder.intrinsic("smin", row, stop - 1) for row in rows] if nest.folded else rows
+            # Copies past the end repeat the last row. That saves a product a second loop for the remainder, and
+            # keeps in bounds the loads that are hoisted out of a copy that is skipped.
+            rows = [builder.intrinsic("smin", index + copy, stop - 1) for copy in range(1, nest.copies)]
             return self.emit(depth + 1, [positions[0] | {axis.symbol: row} for row in (index, *rows)], strip)
 
     def _strips(self, axis: Axis, start: Value, stop: Value, inner: Callable[[Value, Strip], None]) -> None:
@@ -114,7 +114,8 @@ class _NestEmitter:
             inner(index, Strip(builder, lanes))
         if self.can_mask:
             with builder.when(rest < stop, hoist=True):
-                return inner(rest, Strip(builder, lanes, stop - rest))
+                # A gather may read its first lane whatever the mask, so no load may be hoisted above the test.
+                return inner(_opaque(rest), Strip(builder, lanes, stop - rest))
         with builder.count(rest, stop) as index:
             return inner(index, Strip(builder))
 
