@@ -43,14 +43,16 @@ class Slide(NamedTuple):
         return self._replace(before=before, after=total - before)
 
 
-def plain_slides(kernel: Sequence[Int], strides: Ints, dilations: Ints, pads: Ints) -> list[Slide]:
+def plain_slides(kernel: Sequence[Int], strides: Ints = None, dilations: Ints = None, pads: Ints = None) -> list[Slide]:
     rank = len(kernel)
     strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, pads or [0] * 2 * rank
     require(min(*strides, *dilations) > 0, "strides and dilations must be positive")
     return [Slide(*row) for row in zip(kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)]
 
 
-def _slides(x: Tensor, kernel: Sequence[Int], strides: Ints, dilations: Ints, pads: Ints, auto_pad: str) -> list[Slide]:
+def _slides(
+    x: Tensor, kernel: Sequence[Int], auto_pad: str, strides: Ints = None, dilations: Ints = None, pads: Ints = None
+) -> list[Slide]:
     require(x.ndim == len(kernel) + 2, f"a window of rank {len(kernel)} needs an input of rank {len(kernel) + 2}")
     slides = plain_slides(kernel, strides, dilations, pads if auto_pad == "NOTSET" else None)
     if auto_pad.startswith("SAME"):
@@ -92,19 +94,8 @@ def weighted(windows: Tensor, w: Tensor, bias: Tensor, group: int) -> Tensor:
 
 
 @operator("Conv", widens=True, auto_pad=AUTO_PADS)
-def conv(
-    x: Tensor,
-    w: Tensor,
-    bias: Tensor = None,
-    *,
-    auto_pad: str,
-    group: int,
-    dilations: Ints = None,
-    kernel_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
-) -> Tensor:
-    return weighted(_windows(x, _slides(x, w.shape[2:], strides, dilations, pads, auto_pad)), w, bias, group)
+def conv(x: Tensor, w: Tensor, bias: Tensor = None, *, group: int, kernel_shape: Ints = None, **options: Any) -> Tensor:
+    return weighted(_windows(x, _slides(x, w.shape[2:], **options)), w, bias, group)
 
 
 @operator("ConvTranspose", widens=True, auto_pad=AUTO_PADS)
@@ -115,16 +106,14 @@ def conv_transpose(
     *,
     auto_pad: str,
     group: int,
-    dilations: Ints = None,
     kernel_shape: Ints = None,
     output_padding: Ints = None,
     output_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
+    **options: Any,
 ) -> Tensor:
     """A convolution with the mirrored kernel, of the input with zeros between its elements."""
     (channels, maps, *kernel), rank = w.shape, w.ndim - 2
-    slides, lengths, plain = plain_slides(kernel, strides, dilations, pads), [], []
+    slides, lengths, plain = plain_slides(kernel, **options), [], []
     for k, (n, slide, extra) in enumerate(zip(x.shape[2:], slides, output_padding or [0] * rank, strict=True)):
         lengths.append((n - 1) * slide.stride + 1)
         if output_shape or auto_pad.startswith("SAME"):
@@ -145,15 +134,13 @@ def max_pool(
     x: Tensor,
     *,
     auto_pad: str,
-    ceil_mode: int,
     kernel_shape: list[int],
+    ceil_mode: int,
     outputs: int,
     storage_order: int,
-    dilations: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
+    **options: Any,
 ) -> list[Tensor]:
-    slides, rank = _slides(x, kernel_shape, strides, dilations, pads, auto_pad), len(kernel_shape)
+    slides, rank = _slides(x, kernel_shape, auto_pad, **options), len(kernel_shape)
     ceil_mode *= auto_pad == "NOTSET"
     windows = _windows(x, slides, limits(x.dtype)[0], ceil_mode)
     y = _folded(windows, rank, np.max)
@@ -170,17 +157,9 @@ def max_pool(
 
 @operator("AveragePool", widens=True, auto_pad=AUTO_PADS)
 def average_pool(
-    x: Tensor,
-    *,
-    auto_pad: str,
-    ceil_mode: int,
-    count_include_pad: int,
-    kernel_shape: list[int],
-    dilations: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
+    x: Tensor, *, auto_pad: str, kernel_shape: list[int], ceil_mode: int, count_include_pad: int, **options: Any
 ) -> Tensor:
-    slides = _slides(x, kernel_shape, strides, dilations, pads, auto_pad)
+    slides = _slides(x, kernel_shape, auto_pad, **options)
     ceil_mode *= auto_pad == "NOTSET"
     total, count = _folded(_windows(x, slides, 0, ceil_mode), len(slides), np.sum), 1
     for axis, (n, s) in enumerate(zip(x.shape[2:], slides), 2):
@@ -198,18 +177,8 @@ def average_pool(
 
 
 @operator("LpPool", widens=True, auto_pad=AUTO_PADS)
-def lp_pool(
-    x: Tensor,
-    *,
-    auto_pad: str,
-    kernel_shape: list[int],
-    p: int,
-    ceil_mode: int = 0,
-    dilations: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
-) -> Tensor:
-    slides = _slides(x, kernel_shape, strides, dilations, pads, auto_pad)
+def lp_pool(x: Tensor, *, auto_pad: str, kernel_shape: list[int], p: int, ceil_mode: int = 0, **options: Any) -> Tensor:
+    slides = _slides(x, kernel_shape, auto_pad, **options)
     return _folded(_windows(abs(x) ** p, slides, 0, ceil_mode * (auto_pad == "NOTSET")), len(slides), np.sum) ** (1 / p)
 
 
