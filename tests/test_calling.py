@@ -153,7 +153,7 @@ def test_a_failed_check_points_at_its_line():
 
     for _ in range(2):
         with pytest.raises(IndexError, match="index 9 is out of bounds") as caught:
-            pick(X, np.array([0, 9]))
+            pick(X, index=np.array([0, 9]))
         assert frames_of(caught.value) == [("pick", "return x[index]")]
 
 

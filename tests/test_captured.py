@@ -86,6 +86,28 @@ def test_a_closure_variable_is_seen():
     assert f.cache_info().traces == 1
 
 
+TOTALS = np.zeros(5)
+
+
+def read_totals():
+    return TOTALS * 2
+
+
+def test_an_array_that_two_functions_name_is_one_array():
+    counts = np.zeros(5)
+
+    def read_counts():
+        return counts + read_totals()
+
+    @td.jit
+    def f(x):
+        TOTALS[:] = x
+        counts[:] += 1
+        return read_counts()
+
+    assert_same(f(X), 2 * X + 1)
+
+
 def test_a_closure_made_anew_for_each_call_is_traced_once():
     f = td.jit(lambda g, x: g(x) + 1)
     for scale in (1.0, 2.0, 3.0):

@@ -27,7 +27,7 @@ from .graph.sizes import Symbol
 from .likeness import Likeness
 from .parameters import Parameters
 from .pipeline import Compiled, compile_variant, layouts
-from .runtime.library import load_entry, relay
+from .runtime.library import load_entry, native_callable
 from .runtime.link import COMPILING
 from .runtime.objects import may_overlap
 from .trace.calls import Surprise
@@ -120,7 +120,7 @@ class Function(Likeness[R], Generic[P, R]):
             self._start_over()
         parameters = self._parameters
         try:
-            arguments = parameters.values(args, kwargs)
+            arguments = parameters.bind(*args, **kwargs)
         except TypeError as error:
             if parameters.names[:1] in (["self"], ["cls"]):
                 error.add_note(f"`inspect` is not bound. Pass the object first: {self._name}.inspect(obj, ...).")
@@ -139,7 +139,7 @@ class Function(Likeness[R], Generic[P, R]):
 
     def _start_over(self) -> None:
         self._parameters, self.traced = Parameters(self.__wrapped__), []
-        self._lead_to(relay(self._compile_and_call))
+        self._lead_to(native_callable("td_relay", self._compile_and_call))
 
     def _lead_to(self, entry: Callable[..., Any]) -> None:
         self._entries.append(entry)
@@ -155,11 +155,10 @@ class Function(Likeness[R], Generic[P, R]):
         """Returns the result, or the exception to raise, so that the traceback has no frame of ours."""
         try:
             if self._parameters.code is not self._parameters.model.__code__:  # As by `%autoreload`.
-                arguments, keywords = (
-                    self._parameters.spread(arguments) if not self._parameters.are_positional else (arguments, keywords)
-                )  # type: ignore[assignment]
+                parameters = self._parameters
                 self._start_over()
-                return self(*arguments, **keywords)
+                given, named = (arguments, keywords) if parameters.are_positional else parameters.spread(arguments)
+                return self(*given, **named)
             if keywords or len(arguments) != len(self._parameters.names):
                 return self._parameters.arrange(*arguments, **keywords)
             return self._call(arguments, {})
@@ -246,11 +245,11 @@ class Function(Likeness[R], Generic[P, R]):
                     hints, retrying = recording.hints | {surprise.key: surprise.hint}, surprise.retrying(recording)
                 with retrying:
                     positional = self._parameters.are_positional
-                    return self._call(self._parameters.values(arguments, keywords) if positional else arguments, hints)
+                    return self._call(self._parameters.bind(*arguments, **keywords) if positional else arguments, hints)
             except Exception as error:
                 return without_our_frames(error)
 
-        return relay(watched)
+        return native_callable("td_relay", watched)
 
 
 def _check_writes(sources: list[Source], values: list[Any]) -> None:

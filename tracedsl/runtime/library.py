@@ -85,13 +85,13 @@ def _definition(address: int) -> bytes:
     return struct.pack("PPiP", _address(_NAME), address, _FASTCALL_WITH_KEYWORDS, 0)
 
 
-_RELAY = _definition(PROVIDED["td_relay"])
-FOREVER.append(_RELAY)
+_CALLABLES = {name: _definition(PROVIDED[name]) for name in ("td_relay", "td_arrange")}
+FOREVER.append(_CALLABLES)
 
 
-def relay(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A native callable that calls `function`, and raises what it returns if that is an exception."""
-    return _new_builtin(_RELAY, function, None)
+def native_callable(name: str, own: Any) -> Callable[..., Any]:
+    """The runtime's function of that name as a builtin, with `own` as its first argument."""
+    return _new_builtin(_CALLABLES[name], own, None)
 
 
 def load_entry(text: str, thorough: bool, otherwise: Any, arrange: Any, kept: Any) -> Callable[..., Any]:

@@ -245,6 +245,19 @@ def td_relay(builder: Builder, function: Value, arguments: Value, count: Value, 
     return builder.constant("ptr", 0)
 
 
+@native("ptr", "ptr", "ptr", "i64", "ptr")
+def td_arrange(builder: Builder, pair: Value, arguments: Value, count: Value, names: Value) -> Value:
+    """Calls the list's first item, and then its second on the items of the tuple that came back."""
+    values = builder.call(
+        "PyObject_Vectorcall", "ptr", builder.call("PyList_GetItem", "ptr", pair, 0), arguments, count, names
+    )
+    give_if(builder, values.equals(0), 0)
+    target = builder.call("PyList_GetItem", "ptr", pair, 1)
+    result = builder.call("PyObject_Call", "ptr", target, values, builder.constant("ptr", 0))
+    builder.call("Py_DecRef", "void", values)
+    return result
+
+
 @native("ptr", "ptr", "ptr", "i64")
 def td_call(builder: Builder, function: Value, slots: Value, count: Value) -> Value:
     """As `td_relay`, on the objects in the slots, which it empties."""

@@ -225,7 +225,9 @@ class _Globals(dict[str, Any]):
     def free_variable(self, name: str) -> Any:
         cells = self.outside.attribute(self.source, "__closure__")
         cell = self.outside.path("item", cells, self.function.__code__.co_freevars.index(name), f"the cell of {name}")
-        return self.adapt(self.outside.bring(self.outside.path("attribute", cell, "cell_contents", name)))
+        return self.adapt(
+            self.outside.bring(self.outside.path("attribute", self.outside.canonical(cell), "cell_contents", name))
+        )
 
     def __missing__(self, name: str) -> Any:
         outside = self.outside
@@ -236,7 +238,7 @@ class _Globals(dict[str, Any]):
                 module = outside.path("constant", None, self.function.__globals__, "globals()")
             else:  # Each unpickled copy of a function has globals of its own.
                 module = outside.attribute(self.source, "__globals__")
-            value = outside.bring(outside.path("global", module, name, name))
+            value = outside.bring(outside.path("global", outside.canonical(module), name, name))
             value = self.adapt(vars(builtins).get(name, MISSING) if value is MISSING else value)
         if value is MISSING:
             raise KeyError(name)

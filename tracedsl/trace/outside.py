@@ -112,6 +112,14 @@ class Outside:
     def attribute(self, parent: Source, name: str) -> Source:
         return self.path("attribute", parent, name, f"{parent.label}.{name}")
 
+    def canonical(self, source: Source) -> Source:
+        """The first path to the same object, guarded to stay so, in order that what it holds is brought in once."""
+        first = self._mutable.setdefault(id(self.value(source)), source)
+        if first.position < source.position:
+            self.assume(source, "same", first)
+            return first
+        return source
+
     def known(self, value: Any) -> Any:
         """Brings in an object that was reached without a path, such as a method's function."""
         return self.bring(self.path("constant", None, value, getattr(value, "__name__", type(value).__name__)))
@@ -226,12 +234,11 @@ class Outside:
             self.assume(source, "is")
             return UserClass(self, source)
         if kind not in (tuple, slice):
-            first = self._mutable.setdefault(id(value), source)
+            first = self.canonical(source)
             if first is not source:
-                self.assume(source, "same", first)
-                if self._brought[first] is MISSING:
+                if self._brought.get(first) is MISSING:
                     raise TraceError(f"`{first.label}` contains itself. Pass the arrays in it instead.")
-                return self._brought[first]
+                return self.bring(first)
         return self._container(source, value) if kind is set or children(value) else Instance(self, source)
 
     def _container(self, source: Source, value: Any) -> Any:
