@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from samples import more_programs, pitfalls, programs, workloads
+from samples import kernels, more_programs, pitfalls, programs, workloads
 
 import tracedsl as td
 from tracedsl.testing import assert_same, compare
@@ -42,6 +42,11 @@ PROGRAMS = programs.WORKLOADS | more_programs.WORKLOADS
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_program_takes_at_most_two_traces_for_six_sizes(name):
     assert traces_over(*PROGRAMS[name], (200, 333, 1000, 4097, 30_000, 100_000)) <= 2
+
+
+@pytest.mark.parametrize("name", kernels.WORKLOADS)
+def test_a_loop_kernel_takes_one_trace_for_all_sizes_and_step_counts(name):
+    assert traces_over(*kernels.WORKLOADS[name], (200, 333, 1000, 4097, 10_000)) == 1
 
 
 def outcome(function, make_args):

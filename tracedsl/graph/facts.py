@@ -40,6 +40,11 @@ def _magnitude(size: Size, values: Mapping[Symbol, int]) -> int:
     return sum(abs(Size({monomial: c}).evaluate(values)) for monomial, c in size.terms.items())
 
 
+def _divisors(size: Size) -> set[int]:
+    terms = (atom for atom in size.atoms if isinstance(atom, Term) and atom.kind == "//")
+    return {divisor for term in terms if (divisor := term.operands[1].value)}
+
+
 def equal(a: SizeLike, b: SizeLike) -> Condition:
     return Condition(Size.of(a) - b, "==")
 
@@ -110,6 +115,9 @@ class Facts:
                     return True
             elif nonnegative(size - fact) or (relation == "==" and nonnegative(size + fact)):
                 return True
+            # An integer is not negative if d times it is above -d. So low < high bounds (low + high) // 2.
+            elif any(nonnegative(size * d + d - 1 - fact) for d in _divisors(size)):
+                return True
         return False
 
     def prove(self, condition: Condition) -> bool | None:
@@ -158,8 +166,11 @@ class Facts:
         if condition.relation == "fits":
             ends = [size, self._extreme(condition.size, lowest=False)]
             return all(end is not None and self.decide(Condition(end, "fits")) for end in ends) or None
-        if condition.relation == ">=" and size is not None and self.example(size) >= 0:
-            return self.decide(Condition(size, ">="))
+        # Under `if i < n`, it is len(x) >= n that implies x[i].
+        margins = [condition.size - fact for fact, relation in self.local[-32:] if relation == ">="]
+        for margin in (size, *margins) if condition.relation == ">=" else ():
+            if margin is not None and self.is_static(margin) and self.example(margin) >= 0:
+                return self.decide(Condition(margin, ">="))
         return None
 
     def _extreme(self, size: Size, lowest: bool) -> Size | None:

@@ -65,6 +65,9 @@ def resolve_slice(part: slice, length: Size) -> tuple[Size, Size, Size]:
     start, stop, step = map(_slice_part, (part.start, part.stop, part.step))
     start, stop = (bound if bound is None else _wrapped(bound, length) for bound in (start, stop))
     step = ONE if step is None else step
+    if stop is not None and not trace.facts.is_static(stop) and not any(stop.walk()):
+        # In a loop, one guard on the highest stop keeps x[i : i + m] as long as m.
+        trace.facts.decide(at_least(length, stop))
     trace.require(equal(step, 0).negated(), lambda: ValueError("slice step cannot be zero"))
 
     def rising() -> tuple[Size, Size]:

@@ -2,117 +2,34 @@
 
 from __future__ import annotations
 
-import copy
+import functools
 import traceback
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from types import CellType, FunctionType
 from typing import Any
 
 from ..errors import PACKAGE, TraceError
 from ..graph.facts import Condition
-from ..graph.nodes import NO_VALUE, Block, Branch
-from ..graph.sizes import Size, Symbol
-from .context import NeedsUnrolling, Unreachable, current, origin, user_line
-from .flow import RESULT, RETURNED
-from .merge import UNBOUND, UNUSED, Clash, Receipts, Same, Unsure, Untypable, connect, hand_over, join, receive
-from .number import Number, check, of_condition, python_number, truth
-from .trees import children, has_traced
+from ..graph.nodes import NO_VALUE, Block, Branch, Node
+from ..graph.sizes import Size
+from .context import Unreachable, current, user_line
+from .flow import RETURNED
+from .invariants import (
+    IsOuter,
+    Path,
+    bound_between,
+    implications,
+    integer_size,
+    is_signed_int,
+    note_implications,
+    outer_sizes,
+)
+from .merge import UNUSED, Receipts, Same, connect, hand_over, join, receive
+from .number import Number, check, kind_of, of_condition, python_number, truth
+from .state import State, Variables, read
+from .trees import has_traced
 
-# For each variable that a statement assigns: its name, whether it is read later, and its last line on each path.
-Variables = tuple[tuple[str, bool, int, int], ...]
 RAISED = object()
-
-
-class State:
-    """The variables that a statement assigns, reached through the cells of its closures."""
-
-    def __init__(self, variables: Variables, *closures: FunctionType) -> None:
-        self.closures = closures
-        cells = {name: cell for f in closures for name, cell in zip(f.__code__.co_freevars, f.__closure__ or ())}
-        self.cells = {name: cells[name] for name, *_ in variables}
-        self.lines = {name: (first, second) for name, live, first, second in variables if live}
-
-    def get(self) -> dict[str, Any]:
-        return {name: _contents(cell) for name, cell in self.cells.items()}
-
-    def set(self, values: dict[str, Any]) -> None:
-        for name, cell in self.cells.items():
-            cell.cell_contents = value = values.get(name, UNBOUND)
-            if value is UNBOUND:
-                del cell.cell_contents
-
-    def untypable(self, name: str, loops: set[Hashable] | None) -> Callable[[Clash], Untypable]:
-        subject = "The result" if name == RESULT else f"`{name}`" if name else "This expression"
-        first, second = self.lines[name]
-        return lambda clash: Untypable(
-            f"{subject} is {clash.first} from line {first} and {clash.second} from line {second}, and which it is "
-            "depends on the data. Give it one dtype, rank and structure on both paths.",
-            loops,
-        )
-
-    def _reachable(self) -> list[tuple[str, Any, list[Any]]]:
-        """Each mutable Python object that the closures can reach, with a variable that leads to it and its items."""
-        found, seen = [], {id(cell) for cell in self.cells.values()}
-        queue: list[tuple[str, Any]] = [("", closure) for closure in self.closures]
-        queue += [(name, value) for name, value in self.get().items()]
-        for name, item in queue:
-            if id(item) not in seen:
-                seen.add(id(item))
-                if type(item) is FunctionType and "__td__" in item.__globals__:
-                    queue += zip(item.__code__.co_freevars, item.__closure__ or ())
-                elif hasattr(item.__class__, "__next__"):
-                    raise NeedsUnrolling(f"The iterator `{name}` is used under a traced condition. Make it a list.")
-                elif (items := _items(item)) is not None:
-                    found.append((name, item, items))
-                    queue += [(name, inner) for inner in items]
-        return found
-
-    @contextmanager
-    def watching_objects(self) -> Iterator[None]:
-        """A body is traced once however often it runs, so it must leave Python's own objects as they are."""
-        before = self._reachable()
-        yield
-        for name, item, items in before:
-            now = _items(item) or []
-            if len(now) != len(items) or any(a is not b for a, b in zip(now, items)):
-                line = self.closures[0].__code__.co_firstlineno
-                changed = next((f"line {n} in " for _, n in current().outside.changes[::-1] if _ is item), "")
-                raise NeedsUnrolling(
-                    f"`{name}` is changed by {changed}the statement at line {line}, and how often that runs depends on "
-                    "the data. Allocate an array before it and write into that."
-                )
-
-
-def _contents(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return UNBOUND
-
-
-def _items(value: Any) -> list[Any] | None:
-    if type(value) is CellType:
-        return [_contents(value)]
-    if type(value).__name__ in ("set", "deque", "bytearray"):
-        return list(value)
-    if type(value).__name__ in ("method", "builtin_function_or_method"):
-        return [value.__self__]
-    parts = children(value)
-    return parts and list(parts[0])
-
-
-def read(value: Any) -> Any:
-    """A variable's value, at a place that uses it."""
-    if type(value) is Untypable:
-        raise NeedsUnrolling(value.message, value.loops)
-    if type(value) is not Unsure:
-        return value
-    error = UnboundLocalError(f"cannot access local variable '{value.name}' where it is not associated with a value")
-    if value.value is UNUSED:
-        raise error
-    check(value.is_bound, lambda: copy.copy(error))
-    return value.value
 
 
 def is_pythons_own(error: BaseException) -> bool:
@@ -139,22 +56,25 @@ def run_block(block: Block, action: Callable[[], Any], assuming: Sequence[Condit
             pass
         except (TraceError, RecursionError):
             raise
-        except Exception as error:
-            place = [line for pair in traceback.walk_tb(error.__traceback__) if (line := user_line(*pair))][-1:]
-            failure = error if is_pythons_own(error) else TraceError(f"This cannot be compiled: {error!r}")
-            failure.__traceback__ = failure.__context__ = None
-            if has_traced(failure.args):
-                check(False, type(failure), *failure.args)
-            else:
-                check(False, lambda: copy.copy(failure))
-            block.nodes[-1].origin = place[0] if place else block.nodes[-1].origin
+        except (Exception, SystemExit) as error:
+            _raise_at_run_time(error, block)
     return RAISED
 
 
-def outer_sizes() -> Callable[[Size], bool]:
-    """Tells the sizes that are known at this point from those that a body about to be traced will define."""
-    facts, now = current().facts, Symbol("").key
-    return lambda size: all(symbol.key < now or symbol in facts.examples for symbol in size.symbols)
+def _raise_at_run_time(error: BaseException, block: Block) -> None:
+    places = [line for pair in traceback.walk_tb(error.__traceback__) if (line := user_line(*pair))]
+    failure = error if is_pythons_own(error) else TraceError(f"This cannot be compiled: {error!r}")
+    failure.__traceback__ = failure.__context__ = None
+    check(False, functools.partial(_twin, type(failure)), vars(failure), *failure.args)
+    if places:
+        block.nodes[-1].origin = places[-1]
+
+
+def _twin(kind: type[BaseException], attributes: dict[str, Any], *arguments: Any) -> BaseException:
+    """A new exception for each call. Its class's `__init__` has run already, and may take other arguments."""
+    error = kind(*arguments) if kind.__module__ == "builtins" else kind.__new__(kind, *arguments)
+    vars(error).update(attributes)
+    return error
 
 
 def settled(condition: Any) -> Any:
@@ -168,36 +88,77 @@ def settled(condition: Any) -> Any:
     return condition.pin() if condition.is_static and "guard floats" in current().hints else condition
 
 
+def _trace_arm(block: Block, arm: Callable[[], Any], assumed: list[Condition], state: State) -> Path | None:
+    """None if the arm is sure to raise."""
+    known = len(current().facts.local)
+
+    def run() -> Path:
+        arm()
+        return Path.here(state.live(), known)
+
+    end = run_block(block, run, assumed)
+    return None if end is RAISED else end
+
+
 def _traced_branch(condition: Number, arms: Sequence[Callable[[], Any]], state: State) -> None:
-    trace, before, is_outer = current(), state.get(), outer_sizes()
-    test, held = condition.array().read(), condition.held
-    assumed = [[held], [held.negated()]] if isinstance(held, Condition) else [[], []]
-    blocks, ends = (Block(), Block()), []
+    trace, before, snapshot = current(), state.get(), state.snapshot()
+    test, assumed = condition.array().read(), implications(condition)[::-1]
+    starts = {name: integer_size(before[name]) for name in state.lines}
+    is_outer, blocks, ends = outer_sizes(), (Block(), Block()), []
     for side in (0, 1):
-        state.set(before)
-        with state.watching_objects():
-            outcome = run_block(blocks[side], arms[side], assumed[side])
-        if outcome is RAISED:
+        end = _trace_arm(blocks[side], arms[side], assumed[side], state)
+        earlier = state.adopt_changes(snapshot)
+        before |= earlier
+        after = state.get()
+        state.put(before)
+        if end is None:
             # The other arm is then the only way on, and needs no block.
             blocks[1 - side].nodes.clear()
             trace.add(Branch(NO_VALUE, (test,), blocks, ()))
             trace.facts.local += assumed[1 - side]
-            state.set(before)
-            return arms[1 - side]()
-        ends.append(state.get())
-    for end, other in (ends, ends[::-1]):
-        if end.get(RETURNED) is True:
-            users = (name for name in state.lines if not name.startswith("__td_"))
-            end.update({name: before[name] if other[name] is before[name] else UNUSED for name in users})
-    forms = {name: join(Same(ends[0][name]), Same(ends[1][name]), is_outer) for name in state.lines}
+            arms[1 - side]()
+            return
+        ends.append(end._replace(values=after))
+        if side == 1:
+            ends[0].values.update(earlier)
+    for one, other in (ends, ends[::-1]):
+        if one.values.get(RETURNED) is True:
+            for name in state.ends_at_return & state.lines.keys():
+                one.values[name] = before[name] if other.values[name] is before[name] else UNUSED
+    values = _meet(test, blocks, ends, state, is_outer)
+    for name, value in values.items():
+        if all(value is not end.values[name] for end in ends):
+            _learn_about(name, value, starts.get(name), ends, is_outer)
+    state.put(values)
+
+
+def _meet(test: Node, blocks: tuple[Block, ...], ends: list[Path], state: State, is_outer: IsOuter) -> dict[str, Any]:
+    """Adds the branch to the graph, and returns the variables' values after it."""
+    trace = current()
+    forms = {name: join(Same(ends[0].values[name]), Same(ends[1].values[name]), is_outer) for name in state.lines}
     receipts: Receipts = []
     values = {name: receive(form, name, receipts, state.untypable(name, None)) for name, form in forms.items()}
     for block, end in zip(blocks, ends):
         with trace.nested(block):
-            block.yields = connect(receipts, [pair for name in forms for pair in hand_over(forms[name], end[name])])
+            handed = [pair for name, form in forms.items() for pair in hand_over(form, end.values[name])]
+            block.yields = connect(receipts, handed)
     trace.add(Branch(NO_VALUE, (test,), blocks, tuple(node for node, _ in receipts)))
     trace.epoch += 1
-    state.set(values)
+    return values
+
+
+def _learn_about(name: str, value: Any, start: Size | None, ends: list[Path], is_outer: IsOuter) -> None:
+    def facts_if(answer: bool) -> list[Condition]:
+        """If just one arm can give this answer, it was taken. So `a and b` implies all that `a` and `b` do."""
+        possible = [end for end in ends if end.values[name] is not (not answer)]
+        if len(possible) != 1 or name not in possible[0].meanings:
+            return []
+        return [fact for fact in possible[0].facts + possible[0].meanings[name][answer] if is_outer(fact.size)]
+
+    if is_signed_int(value):
+        bound_between(value, name, start, ends, is_outer)
+    elif kind_of(value) is bool:
+        note_implications(value, facts_if(False), facts_if(True))
 
 
 def branch_on(condition: Any, arms: Sequence[Callable[[], Any]], state: Callable[[], State]) -> None:
@@ -217,13 +178,11 @@ def choose(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]
     """`then() if condition else otherwise()`."""
     cell = CellType(None)
 
-    def state() -> State:
-        line = getattr(origin(), "line", 0)
-        made = State((), then, otherwise)  # type: ignore[arg-type]
-        made.cells, made.lines = {"": cell}, {"": (line, line)}
-        return made
+    def keep(arm: Callable[[], Any]) -> None:
+        cell.cell_contents = arm()
 
-    branch_on(condition, [lambda arm=arm: setattr(cell, "cell_contents", arm()) for arm in (then, otherwise)], state)  # type: ignore[misc]
+    arms = [functools.partial(keep, arm) for arm in (then, otherwise)]
+    branch_on(condition, arms, lambda: State.over({"": cell}, then, otherwise))
     return read(cell.cell_contents)
 
 

@@ -28,7 +28,7 @@ class Cell:
         self.source: Any = None  # Where an array from outside comes from.
         self.aliases: list[Cell] = []  # The cells that a variable of a branch or loop may stand for.
         self.twins: weakref.WeakSet[Cell] = weakref.WeakSet()
-        self.frozen_because = ""
+        self.may_be_read_only = False  # Whether it stands for a read-only array on some paths only.
 
     def own(self) -> Node:
         """The cell's own storage, made in the block that made the cell so that all later code sees it."""
@@ -55,6 +55,8 @@ class Cell:
         for cell in cells:
             if cell.twins:
                 cell.need_exact_aliasing()
+            if cell.may_be_read_only:
+                raise TraceError("This array is read-only on some of the paths that lead here. Write to a `.copy()`.")
             cell.written = True
             current().has_effects |= cell.source is not None
             cells += [alias for alias in cell.aliases if alias not in seen]

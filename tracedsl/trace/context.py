@@ -105,6 +105,7 @@ class Trace:
         self.may_reorder = False  # Whether NumPy might have given some temporary a layout other than C's.
         self.made_by: dict[Symbol | Node, Any] = {}  # A symbol's node, or the loop that a symbol or node belongs to.
         self.outside: Any = None
+        self.last_checks: list[Callable[[], None]] = []  # Each may refuse the finished trace.
         self.place: SourceLine | None = None  # Where new nodes come from, if that is no line of Python.
         self._shared: list[dict[Hashable, Any]] = [{}]
         self._names: set[str] = set()

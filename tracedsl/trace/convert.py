@@ -12,7 +12,7 @@ from ..graph.sizes import Size, nonnegative, pos
 from ..graph.types import I64, U64, Shape
 from .array import Array
 from .context import current
-from .number import DEFAULT_DTYPES, Number, check, int_size, kind_of, python_number, weak_cast
+from .number import DEFAULT_DTYPES, Number, check, int_size, kind_of, python_number, size_of, unless_huge, weak_cast
 from .primitives import axes, cast, concat, constant, supported, view
 from .trees import has_traced, leaves, map_leaves
 
@@ -96,8 +96,9 @@ def as_size(value: Any) -> Size:
         value = python_number(value)
     if type(value) is not Number or value.kind not in (bool, int):
         return Size.of(operator.index(value))
-    size = int_size(value)
-    return size if size is not None else current().bind(cast(value.array(), I64).read(), "value")
+    if type(value := unless_huge(value)) is Number and int_size(value) is None:
+        value.array()  # Checks that it fits.
+    return size_of(value)
 
 
 def as_length(value: Any) -> Size:

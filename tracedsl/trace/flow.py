@@ -46,10 +46,17 @@ def assignments(nodes: Iterable[ast.AST]) -> Iterator[tuple[str, int]]:
 
 
 def reads(*nodes: ast.AST) -> set[str]:
-    every = [inner for node in nodes for inner in ast.walk(node)]
-    names = [node.target if isinstance(node, ast.AugAssign) else node for node in every]
-    updated = {id(node.target) for node in every if isinstance(node, ast.AugAssign)}
-    return {n.id for n in names if isinstance(n, ast.Name) and (not isinstance(n.ctx, ast.Store) or id(n) in updated)}
+    """The names whose values the nodes need. `del x` and `x += 1` need that of `x`."""
+    found = set()
+    for inner in itertools.chain.from_iterable(map(ast.walk, nodes)):
+        match inner:
+            case ast.Name(id=name, ctx=ast.Load() | ast.Del()) | ast.AugAssign(target=ast.Name(id=name)):
+                found.add(name)
+    return found
+
+
+def bound(nodes: Iterable[ast.AST]) -> set[str]:
+    return {name for name, _ in assignments(nodes)}
 
 
 def inner_blocks(statement: ast.stmt) -> list[Statements]:
@@ -68,91 +75,130 @@ def _always_leaves(block: Statements) -> bool:
     return False
 
 
+def _broke(loop: int) -> str:
+    return f"__td_broke{loop}__"
+
+
+def _skipped(loop: int) -> str:
+    return f"__td_skipped{loop}__"
+
+
+def _flags(block: Statements, loop: int) -> set[str]:
+    """The flags of the jumps that leave the block, which stands in the loop of that number."""
+    found: set[str] = set()
+    for statement in block:
+        match statement:
+            case ast.Return():
+                found.add(RETURNED)
+            case ast.Break():
+                found.add(_broke(loop))
+            case ast.Continue():
+                found.add(_skipped(loop))
+            case ast.For() | ast.While():
+                found |= (_flags(statement.body, loop) & {RETURNED}) | _flags(statement.orelse, loop)
+            case _:
+                found = found.union(*(_flags(inner, loop) for inner in inner_blocks(statement)))
+    return found
+
+
+def _setting(flags: Iterable[str], value: bool, at: ast.AST) -> Statements:
+    return [parsed(f"{flag} = {value}", at) for flag in sorted(flags)]
+
+
+def _unless(flags: set[str], block: Statements, at: ast.AST) -> Statements:
+    """The block, under a test that no flag is set. Each arm restates what it knows, so the tracer sees constants."""
+    if not flags or not block:
+        return block
+    guard = parsed(f"if {' | '.join(sorted(flags))}: pass", at)
+    if len(flags) == 1:
+        guard.body = _setting(flags, True, at)
+    guard.orelse = _setting(flags, False, at) + block
+    return [guard]
+
+
+def _absorb(statement: ast.If, rest: Statements) -> Statements:
+    """If one arm always jumps, moves the statements after the `if` into the other. Returns those not moved."""
+    for leaves, stays in ((statement.body, statement.orelse), (statement.orelse, statement.body)):
+        if _always_leaves(leaves):
+            stays += rest
+            return []
+    return rest
+
+
 class Jumps:
     """Rewrites `return`, `break` and `continue` as flags that guard the statements after them."""
 
     def __init__(self) -> None:
         self.stops: dict[ast.AST, list[str]] = {}  # The flags that end each loop.
-        self._numbers = itertools.count()
+        self._numbers = itertools.count(1)
 
     def function(self, tree: ast.FunctionDef) -> Statements:
-        if not any(RETURNED in self._flags([statement], 0) for statement in tree.body if inner_blocks(statement)):
+        if RETURNED not in _flags([statement for statement in tree.body if inner_blocks(statement)], 0):
             last = next((k for k, node in enumerate(tree.body) if isinstance(node, ast.Return)), len(tree.body))
             return self._block(tree.body[:last], 0) + tree.body[last : last + 1]
         start = [parsed(f"{RETURNED} = False", tree), parsed(f"{RESULT} = __td__.UNUSED", tree)]
         end = tree.body[-1]
         return [*start, *self._block([*tree.body, parsed("return", end)], 0), parsed(f"return {RESULT}", end)]
 
-    def _flags(self, block: Statements, loop: int) -> set[str]:
-        """The flags of the jumps that leave the block."""
-        found: set[str] = set()
-        for statement in block:
-            names = {ast.Return: RETURNED, ast.Break: f"__td_broke{loop}__", ast.Continue: f"__td_skipped{loop}__"}
-            found |= {names[type(statement)]} if type(statement) in names else set()
-            for inner in inner_blocks(statement):
-                is_loop_body = isinstance(statement, ast.For | ast.While) and inner is statement.body
-                found |= self._flags(inner, loop) & {RETURNED} if is_loop_body else self._flags(inner, loop)
-        return found
-
-    def _unless(self, flags: set[str], block: Statements, at: ast.AST) -> Statements:
-        if not flags or not block:
-            return block
-        guard = parsed(f"if {' | '.join(sorted(flags))}: pass", at)
-        guard.body = [parsed(f"{flag} = True", at) for flag in flags] if len(flags) == 1 else guard.body
-        guard.orelse = [parsed(f"{flag} = False", at) for flag in sorted(flags)] + block
-        return [guard]
-
     def _block(self, block: Statements, loop: int) -> Statements:
         done: Statements = []
         for position, statement in enumerate(block):
-            rest, flags = block[position + 1 :], self._flags([statement], loop)
-            if isinstance(statement, ast.Return):
-                done.append(parsed(f"{RESULT} = None", statement))
-                done[-1].value = statement.value or done[-1].value  # type: ignore[attr-defined]
-            if isinstance(statement, ast.Return | ast.Break | ast.Continue):
-                return [*done, parsed(f"{flags.pop()} = True", statement)]
-            if isinstance(statement, ast.If) and flags:
-                for leaves, stays in ((statement.body, statement.orelse), (statement.orelse, statement.body)):
-                    if _always_leaves(leaves):
-                        stays += rest
-                        rest = []
-            endless = isinstance(statement, ast.While) and bool(getattr(statement.test, "value", None) in (True, 1))
-            if isinstance(statement, ast.For | ast.While):
-                done += self._loop(statement, loop)
-                rest = [] if endless and set(self.stops[statement]) <= {RETURNED} else rest
-            else:
-                self._compound(statement, loop)
-                done.append(statement)
-            if flags or not rest or isinstance(statement, ast.Raise):
-                return done + self._unless(
-                    flags, [] if isinstance(statement, ast.Raise) else self._block(rest, loop), statement
-                )
+            rest, flags = block[position + 1 :], _flags([statement], loop)
+            match statement:
+                case ast.Return():
+                    keep = parsed(f"{RESULT} = None", statement)
+                    keep.value = statement.value or keep.value
+                    return [*done, keep, *_setting(flags, True, statement)]
+                case ast.Break() | ast.Continue():
+                    return done + _setting(flags, True, statement)
+                case ast.Raise():
+                    return [*done, statement]
+                case ast.For() | ast.While():
+                    done += self._loop(statement, loop)
+                    rest = [] if self._never_falls_through(statement) else rest
+                case _:
+                    rest = _absorb(statement, rest) if isinstance(statement, ast.If) and flags else rest
+                    self._compound(statement, loop)
+                    done.append(statement)
+            if flags or not rest:
+                return done + _unless(flags, self._block(rest, loop), statement)
         return done
 
+    def _never_falls_through(self, loop: ast.For | ast.While) -> bool:
+        is_endless = isinstance(loop, ast.While) and isinstance(loop.test, ast.Constant) and bool(loop.test.value)
+        return is_endless and set(self.stops[loop]) <= {RETURNED}
+
     def _compound(self, statement: ast.stmt, loop: int) -> None:
-        before_else = self._flags(statement.body, loop) if isinstance(statement, ast.Try) else set()
+        before_else = _flags(statement.body, loop) if isinstance(statement, ast.Try) else set()
+        if isinstance(statement, ast.Try) and _flags(statement.finalbody, loop):
+            problem = "A jump out of `finally` cannot be compiled. Put it after the `try` statement."
+            statement.finalbody = [parsed(f"__td__.refuse({problem!r})", statement.finalbody[0])]
         for inner in inner_blocks(statement):
             inner[:] = self._block(inner, loop)
         if isinstance(statement, ast.Try):
-            statement.orelse = self._unless(before_else, statement.orelse, statement)
+            statement.orelse = _unless(before_else, statement.orelse, statement)
 
     def _loop(self, statement: ast.For | ast.While, outer: int) -> Statements:
-        number = next(self._numbers) + 1
-        flags = self._flags(statement.body, number)
-        stops = self.stops[statement] = sorted(flags - {f"__td_skipped{number}__"})
-        resets = [parsed(f"{flag} = False", statement) for flag in sorted(flags)]
-        statement.body = resets + self._block(statement.body, number)
-        orelse, statement.orelse = self._block(statement.orelse, outer), []
-        start = [parsed(f"{flag} = False", statement) for flag in stops]
-        return [*start, statement, *self._unless(set(stops), orelse, statement)]
+        number = next(self._numbers)
+        flags = _flags(statement.body, number)
+        stops = flags - {_skipped(number)}
+        self.stops[statement] = sorted(stops)
+        statement.body = _setting(flags, False, statement) + self._block(statement.body, number)
+        orelse = self._block(statement.orelse, outer)
+        statement.orelse = []
+        return [*_setting(stops, False, statement), statement, *_unless(stops, orelse, statement)]
+
+
+def always_live(body: Statements) -> set[str]:
+    """The names that may be read at any time, even after a `return`."""
+    own = list(own_nodes(body))
+    deferred = [node for node in own if isinstance(node, (*SCOPES, ast.GeneratorExp, ast.Try, ast.Match))]
+    return reads(*deferred).union(*(node.names for node in own if isinstance(node, ast.Nonlocal)))
 
 
 def liveness(body: Statements, stops: dict[ast.AST, list[str]]) -> dict[ast.AST, set[str]]:
     """For each `if`, the names that may be read after it; for each loop, after any trip."""
-    deferred = [node for node in own_nodes(body) if isinstance(node, (*SCOPES, ast.GeneratorExp, ast.Try, ast.Match))]
-    always = reads(*deferred) | {
-        name for node in own_nodes(body) if isinstance(node, ast.Nonlocal) for name in node.names
-    }
+    always = always_live(body)
     found: dict[ast.AST, set[str]] = {}
 
     def before(block: Statements, live: set[str]) -> set[str]:
@@ -161,22 +207,24 @@ def liveness(body: Statements, stops: dict[ast.AST, list[str]]) -> dict[ast.AST,
                 case ast.If():
                     found[statement] = live | always
                     live = reads(statement.test) | before(statement.body, live) | before(statement.orelse, live)
-                case ast.For() | ast.While():
-                    is_for = isinstance(statement, ast.For)
-                    head = statement.iter if isinstance(statement, ast.For) else statement.test
-                    targets = [statement.target] if isinstance(statement, ast.For) else []
-                    exposed = before(statement.body, set()) - {name for name, _ in assignments(targets)}
-                    live = live | exposed | reads(*targets) | set(stops[statement])
-                    found[statement] = live | always
-                    before(statement.body, live if is_for else live | reads(head))
-                    live = live | reads(head)
+                case ast.For(target=target):
+                    live = before_loop(statement, live | reads(target), bound([target]), set()) | reads(statement.iter)
+                case ast.While(test=test):
+                    live = before_loop(statement, live, set(), reads(test))
                 case ast.Assign():
-                    live = (live - {name for name, _ in assignments(statement.targets)}) | reads(statement)
+                    live = (live - bound(statement.targets)) | reads(statement)
                 case _:
                     live = live | reads(statement)
                     for inner in inner_blocks(statement):
                         before(inner, live)
         return live
+
+    def before_loop(loop: ast.For | ast.While, live: set[str], targets: set[str], tested: set[str]) -> set[str]:
+        """A `while` is tested at the end of each trip, so what only its test reads is not carried to the next."""
+        live = live | (before(loop.body, set()) - targets) | set(stops[loop])
+        found[loop] = live | always
+        before(loop.body, live | tested)
+        return live | tested
 
     before(body, set())
     return found

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from ..errors import TraceError
-from . import calls, loops
+from . import arithmetic, calls, loops
 from .array import Array
-from .branches import both, branch, choose, either, is_pythons_own, negate, read
+from .branches import both, branch, choose, either, is_pythons_own, negate
+from .comprehensions import Collector, fold, is_fold
 from .context import current
 from .library import Routed, is_library, note_change, unrouted
 from .library import route as call
@@ -19,11 +20,14 @@ from .merge import UNUSED
 from .number import Number, truth
 from .objects import real_object, refuse_write, source_of
 from .registry import HANDLERS, registers
+from .state import read
 from .trees import Traced, is_users, leaves
 
 __all__ = ["UNUSED", "both", "branch", "call", "caught", "choose", "either", "for_loop", "identical", "indexed"]
 __all__ += ["negate", "read", "refuse", "refuse_write", "sequence", "text", "truth", "trying", "while_loop"]
+__all__ += ["Collector", "fold", "is_fold"]
 
+HANDLERS["arithmetic"] = arithmetic.arithmetic
 HANDLERS["hooks"] = sys.modules[__name__]  # type: ignore[assignment]
 
 
@@ -33,7 +37,7 @@ def refuse(problem: str) -> NoReturn:
 
 def sequence(function: Any) -> Callable[..., Any]:
     def make(*operands: Any, **keywords: Any) -> Any:
-        counted = loops.sequence(function, *operands, **keywords) if function in (enumerate, zip, reversed) else None
+        counted = loops.sequence(function, *operands, **keywords) if function in loops.SEQUENCES else None
         return call(function)(*operands, **keywords) if counted is None else counted
 
     return make
@@ -80,7 +84,13 @@ def text(make: Callable[..., str], is_message: bool, /, *values: Any, **named: A
 
 def contains(item: Any, container: Any, answer: bool) -> Any:
     """`item in container`, or without `answer`, `not in`. Python would make an array's answer a plain bool."""
-    found = truth(container.__contains__(item)) if type(container) is Array else item in container
+    is_number = type(item) is Number or (type(item) is Array and item.is_scalar)
+    if type(container) is Array:
+        found = truth(container.__contains__(item))
+    elif is_number and type(container) in (tuple, list, set, frozenset):
+        found = call(any)([item == other for other in container])
+    else:
+        found = item in container
     return found if answer else negate(found)
 
 

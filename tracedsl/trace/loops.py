@@ -5,28 +5,49 @@ A loop that cannot be typed is tried again with its first trip run apart, and th
 
 from __future__ import annotations
 
+import functools
 import itertools
-import math
+import operator
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from types import CellType, FunctionType
+from types import CellType, FunctionType, GeneratorType
 from typing import Any
 
 from ..errors import TraceError
-from ..graph.facts import at_least, equal
+from ..graph.facts import Condition, at_least, equal
 from ..graph.nodes import NO_VALUE, Block, Input, Loop
 from ..graph.sizes import Size, pos, smaller
 from ..graph.types import BOOL, ArrayType
 from .array import Array
-from .branches import RAISED, State, Variables, branch_on, choose, negate, outer_sizes, read, run_block, settled
+from .branches import RAISED, branch_on, choose, negate, run_block, settled
 from .calls import Expected, call
 from .context import NeedsUnrolling, Restart, current
-from .convert import as_size
-from .merge import UNUSED, Form, Receipts, Same, Scalar, connect, hand_over, join, receive
-from .number import DEFAULT_DTYPES, Number, kind_of, of_condition, of_size
+from .convert import as_size, to_int
+from .invariants import Invariants, Path, implications
+from .merge import (
+    UNUSED,
+    Form,
+    Receipts,
+    Same,
+    Scalar,
+    connect,
+    expecting_change,
+    for_any_trip,
+    hand_over,
+    join,
+    receive,
+)
+from .number import DEFAULT_DTYPES, FULL, ROOMY, SMALL, Number, kind_of, limit_of, of_condition, of_size
+from .state import State, Variables, read
+from .trees import leaves
 
 PEEL, UNROLL = 1, 2
+SEQUENCES = (enumerate, zip, reversed, itertools.count)
 _SHORT, _MOST_COPIES = 4, 16  # A constant loop is unrolled up to this many trips, and a nest up to this many copies.
+_MOST_PINNED = 1000  # The trips of a loop that is unrolled for one size of the arguments.
+_MOST_UNROLLED = 100_000
+_MOST_PASSES = 50
+_GO = Scalar(BOOL, bool)
 
 
 class Counted:
@@ -52,12 +73,20 @@ def counted_range(*bounds: Any) -> Counted:
     if not 1 <= len(bounds) <= 3:
         range(*bounds)
     start, stop, step = map(as_size, [(0, *bounds, 1), (*bounds, 1), bounds][len(bounds) - 1])
-    limit = max(x.limit if type(x) is Number else 2**62 if type(x) is Array else abs(int(x)) for x in bounds)
+    limit = max(limit_of(to_int(bound), FULL) for bound in bounds[:2])
     trace = current()
     trace.require(equal(step, 0).negated(), lambda: range(0, 0, 0))
     if trace.facts.is_static(step):
         trace.decide(at_least(step, 0))
-    return Counted(-((start - stop) // step), lambda position: of_size(start + step * position, limit), bounds)
+    span = -((start - stop) // step)
+    if span.value is not None and span.value > ROOMY and start.value is not None and step.value is not None:
+        return _endless(start.value, step.value)
+    return Counted(span, lambda position: of_size(start + step * position, limit), bounds)
+
+
+def _endless(start: Any = 0, step: Any = 1) -> Counted:
+    """`itertools.count`, for ints. No loop gets to its end."""
+    return Counted(Size.of(ROOMY), lambda position: start + step * of_size(position))
 
 
 def as_counted(value: Any) -> Counted | None:
@@ -69,7 +98,10 @@ def as_counted(value: Any) -> Counted | None:
 
 
 def sequence(function: Any, *operands: Any, **keywords: Any) -> Counted | None:
-    """`enumerate`, `zip` or `reversed` of counted sequences; None for anything else."""
+    """One of `SEQUENCES` as a counted sequence, if its operands allow that."""
+    if function is itertools.count:
+        are_ints = all(kind_of(operand) is int for operand in (*operands, *keywords.values()))
+        return _endless(*operands, **keywords) if are_ints else None
     found = [as_counted(operand) for operand in (operands if function is zip else operands[:1])]
     parts = [part for part in found if part is not None]
     if not parts or len(parts) < len(found):
@@ -78,8 +110,9 @@ def sequence(function: Any, *operands: Any, **keywords: Any) -> Counted | None:
     if function is reversed:
         return Counted(first.span, lambda position: first.item(first.span - 1 - position))
     if function is enumerate:
-        start = as_size(operands[1] if len(operands) > 1 else keywords.get("start", 0))
-        return Counted(first.span, lambda position: (of_size(start + position), first.item(position)))
+        start = operands[1] if len(operands) > 1 else keywords.get("start", 0)
+        as_size(start)  # Raises Python's TypeError.
+        return Counted(first.span, lambda position: (to_int(start) + of_size(position), first.item(position)))
     span = first.span
     for part in parts[1:]:
         if keywords.get("strict") and not current().decide(equal(pos(span), pos(part.span)), "A strict zip"):
@@ -108,76 +141,133 @@ def escalate(site: Hashable, can_unroll: bool = True, may_peel: bool = True) -> 
 
 
 def _may_go_on(state: State, stops: tuple[str, ...]) -> Any:
-    stopped: Any = False
-    for name in stops:
-        flag = state.cells[name].cell_contents
-        stopped = flag if stopped is False else stopped | flag
-    return negate(stopped)
+    flags = [flag for name in stops if (flag := state.slots[name].get()) is not False]
+    return negate(functools.reduce(operator.or_, flags)) if flags else True
 
 
-def _is_retyped(start: Any, form: Form) -> bool:
-    """Whether the loop turns a Python number into a value of another dtype."""
-    kind = kind_of(start)
-    return kind is not None and isinstance(form, Scalar) and form.dtype != DEFAULT_DTYPES[kind]
+def _retyped(old: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
+    """Each Python number among the variables that has become another kind of number, with that number."""
+    for name in old.keys() & new.keys():
+        for was, now in zip(leaves(old[name]), leaves(new[name])):
+            is_number = kind_of(now) or (type(now) is Array and now.is_scalar)
+            if kind_of(was) and is_number and kind_of(was) is not kind_of(now):
+                yield was, now
+
+
+def _dtype_of(number: Any) -> Any:
+    kind = kind_of(number)
+    return DEFAULT_DTYPES[kind] if kind else number.dtype
+
+
+def _converts_freely(was: Any, now: Any) -> bool:
+    """Whether the body did nothing with `was` but convert it, so that converting it before the loop is the same."""
+    if type(was) is not Number:
+        return _dtype_of(was) == _dtype_of(now)
+    return was.uses <= ({_dtype_of(now)} if type(now) is Array else {_dtype_of(now), operator})
+
+
+class _Body:
+    """Traces a loop's body until the forms of its variables and the claims about its ints stop changing."""
+
+    def __init__(self, site: Hashable, state: State, span: Size | None, go: Any) -> None:
+        self.site, self.state, self.span = site, state, span
+        self.before, self.snapshot = state.get(), state.snapshot()
+        # Once a loop has failed, a number that turns out never to change is kept as the constant it is.
+        first_form: Callable[[Any], Form] = Same if current().hints.get(site) else expecting_change
+        self.forms = {name: first_form(self.before[name]) for name in state.lines}
+        self.invariants = Invariants(state.live(), go)
+        self.values: dict[str, Any] = {}
+
+    def _receive(self) -> None:
+        trace, state = current(), self.state
+        self.block = Block()
+        self.index = trace.symbol("trip", 0, SMALL if self.span is None else self.span - 1)
+        self.receipts: Receipts = [(Input(ArrayType(BOOL), (), "go"), None)]
+        earlier, self.values = self.values, {}
+        for name, form in self.forms.items():
+            self.values[name] = receive(form, name, self.receipts, state.untypable(name, {self.site}))
+        if not all(_converts_freely(*pair) for pair in _retyped(earlier, self.values)):
+            escalate(self.site, can_unroll=False)
+        trace.made_by.update(dict.fromkeys([self.index, *(node for node, _ in self.receipts)], self.site))
+        trace.epoch += 1
+        state.put(self.values)
+
+    def _run(self, trip: Callable[[Size], Any]) -> Any:
+        known = len(current().facts.local)
+
+        def run() -> tuple[Any, list[Condition], Path]:
+            self.invariants.enter(self.values, self.index.size)
+            again = trip(self.index.size)
+            return again, implications(again)[True], Path.here(self.state.live(), known)
+
+        return run_block(self.block, run, [] if self.span is None else [at_least(self.span, 1)])
+
+    def hand_over(self, go: Any, values: dict[str, Any]) -> tuple[Any, ...]:
+        handed = [pair for name, form in self.forms.items() for pair in hand_over(form, values[name])]
+        return connect(self.receipts, hand_over(_GO, go) + handed)
+
+    def trace_once(self, trip: Callable[[Size], Any]) -> bool:
+        """Returns whether this pass holds for every trip."""
+        trace = current()
+        outer_nodes = sum(len(outer.nodes) for outer in trace.blocks)
+        self._receive()
+        outcome = self._run(trip)
+        earlier = self.state.adopt_changes(self.snapshot)
+        self.before |= earlier
+        self.values |= earlier
+        self.forms |= {name: Same(value) for name, value in earlier.items()}
+        if outcome is RAISED:
+            again, after = False, dict.fromkeys(self.forms, UNUSED)
+        else:
+            (again, meaning, end), after = outcome, self.state.get()
+            forms, is_outer = self.forms, self.invariants.is_outer
+            self.forms = {name: for_any_trip(join(form, Same(after[name]), is_outer)) for name, form in forms.items()}
+            if not self.invariants.revise(end, meaning, may_guess=self.forms != forms) or self.forms != forms:
+                return False
+        with trace.nested(self.block):
+            self.block.yields = self.hand_over(again, after)
+        # An array from before the loop that got its storage in this pass was read without it earlier in the pass.
+        return sum(len(outer.nodes) for outer in trace.blocks) == outer_nodes
 
 
 def _trace_loop(site: Hashable, state: State, span: Size | None, go: Any, trip: Callable[[Size], Any]) -> None:
     """`trip(index)` traces the body and returns whether to go on."""
-    trace, before, is_outer = current(), state.get(), outer_sizes()
-    forms: dict[str, Form] = {name: Same(before[name]) for name in state.lines}
-    guessed_calls = trace.guessed_calls
-    for _ in range(50):
+    trace = current()
+    body, guessed_calls = _Body(site, state, span, go), trace.guessed_calls
+    for _ in range(_MOST_PASSES):
         trace.guessed_calls = guessed_calls  # A call has one number, however often the body is traced.
-        index = trace.symbol("trip", 0, None if span is None else span - 1)
-        block, outer_nodes = Block(), sum(len(outer.nodes) for outer in trace.blocks)
-        receipts: Receipts = []
-        receipts.append((Input(ArrayType(BOOL), (), "go"), None))
-        values = {name: receive(form, name, receipts, state.untypable(name, {site})) for name, form in forms.items()}
-        trace.made_by.update(dict.fromkeys([index, *(node for node, _ in receipts)], site))
-        trace.epoch += 1
-        state.set(values)
-        assuming = [] if span is None else [at_least(span, 1)]
-        with state.watching_objects():
-            again = run_block(block, lambda index=index: trip(index.size), assuming)  # type: ignore[misc]
-        after = dict.fromkeys(forms, UNUSED) if again is RAISED else state.get()
-        wider = {name: join(form, Same(after[name]), is_outer) for name, form in forms.items() if again is not RAISED}
-        if again is not RAISED and wider != forms:
-            forms = wider
-            continue
-        with trace.nested(block):
-            handed = hand_over(Scalar(BOOL, bool), False if again is RAISED else again)
-            block.yields = connect(
-                receipts, handed + [x for name in forms for x in hand_over(forms[name], after[name])]
-            )
-        # An array from before the loop that got its storage in this pass was read without it earlier in the pass.
-        if sum(len(outer.nodes) for outer in trace.blocks) == outer_nodes:
+        if body.trace_once(trip):
             break
     else:
         raise TraceError("The types of this loop's variables keep changing. Give each one type before the loop.")
-    retyped = [before[name] for name, form in forms.items() if _is_retyped(before[name], form)]
-    if any(type(start) is Number or start not in (0, 1, -1, math.inf, -math.inf) for start in retyped):
-        # It must stay a Python number through the first trip, for that trip to round as it does in Python.
-        escalate(site, can_unroll=False)
-    if retyped and span is not None and trace.facts.is_static(span) and not trace.decide(at_least(span, 1)):
-        # Without a trip, the numbers stay Python's.
-        return state.set(before)
-    starts = hand_over(Scalar(BOOL, bool), go) + [x for name in forms for x in hand_over(forms[name], before[name])]
-    results = tuple(node for node, _ in receipts)
-    trace.add(Loop(NO_VALUE, connect(receipts, starts), index, span, (block,), results))
+    state.put(body.before)
+    changes_dtypes = any(_dtype_of(was) != _dtype_of(now) for was, now in _retyped(body.before, body.values))
+    if changes_dtypes and _makes_no_trip(span, go):
+        return  # Then the numbers stay Python's.
+    starts, results = body.hand_over(go, body.before), tuple(node for node, _ in body.receipts)
+    trace.add(Loop(NO_VALUE, starts, body.index, span, (body.block,), results))
     trace.epoch += 1
-    return state.set(values)
+    body.invariants.leave(body.values, span)
+    state.put(body.values)
+
+
+def _makes_no_trip(span: Size | None, go: Any) -> bool:
+    """Guards the answer, if the arguments' sizes and ints decide it."""
+    facts = current().facts
+    return settled(go) is False or (span is not None and facts.is_static(span) and not facts.decide(at_least(span, 1)))
 
 
 def carry(span: Size | None, go: Any, step: Callable[[Any, Any], tuple[Any, Any]], start: Any) -> Any:
     """`go, value = step(index, value)` from `start`, while `go` and at most `span` times. For code without hooks."""
-    state, cell = State((), step), CellType(start)  # type: ignore[arg-type]
-    state.cells, state.lines = {"": cell}, {"": (0, 0)}
+    cell = CellType(start)
 
     def trip(index: Size) -> Any:
         again, cell.cell_contents = step(of_size(index), read(cell.cell_contents))
         return again
 
-    _trace_loop(("loop", step.__code__), state, span, go, trip)
+    site = ("loop", step.__code__)
+    current().hints.setdefault(site, PEEL)  # There is no other way to run it.
+    _trace_loop(site, State.over({"": cell}, step), span, go, trip)
     return read(cell.cell_contents)
 
 
@@ -190,13 +280,30 @@ def _peeled(state: State, go: Any, first: Callable[[], Any], rest: Callable[[Any
     branch_on(go, (enter, lambda: None), lambda: state)
 
 
+def is_short(items: Counted) -> bool:
+    trace = current()
+    length = trace.facts.simplify(items.span).value
+    return length is not None and (length <= 1 or (length <= _SHORT and length * trace.unrolled <= _MOST_COPIES))
+
+
+def _can_unroll(items: Counted) -> bool:
+    facts = current().facts
+    most = _MOST_PINNED if items.span.value is None else ROOMY
+    return facts.is_static(items.span) and facts.example(items.span) <= most
+
+
 def for_loop(iterable: Any, body: FunctionType, variables: Variables, stops: tuple[str, ...]) -> None:
-    trace, state, site = current(), State(variables, body), ("loop", body.__code__)
-    items, level = as_counted(iterable), trace.hints.get(site, 0)
-    length = None if items is None else trace.facts.simplify(items.span).value
-    short = length is not None and (length <= 1 or (length <= _SHORT and length * trace.unrolled <= _MOST_COPIES))
-    if items is None or short or (level == UNROLL and trace.facts.is_static(items.span)):
-        return _unrolled(iterable, body, state, stops, max(length or 1, 1) if short else 1)
+    run_loop(iterable, body, State(variables, body), stops)
+
+
+def run_loop(iterable: Any, body: Any, state: State, stops: tuple[str, ...], code: Hashable = None) -> None:
+    """`code` tells the loop from all others, if that of `body` does not."""
+    site, items = ("loop", code or body.__code__), as_counted(iterable)
+    level = current().hints.get(site, 0)
+    if items is not None and is_short(items):
+        return _unrolled(iterable, body, state, stops, max(len(items), 1))
+    if items is None or (level == UNROLL and _can_unroll(items)):
+        return _unrolled(iterable, body, state, stops, 1)
 
     def trip(index: Size) -> Any:
         body(items.item(index))
@@ -205,29 +312,34 @@ def for_loop(iterable: Any, body: FunctionType, variables: Variables, stops: tup
     def rest(go: Any) -> None:
         _trace_loop(site, state, items.span - 1, go, lambda index: trip(index + 1))
 
-    with _escalating(site, can_unroll=trace.facts.is_static(items.span)):
+    with _escalating(site, _can_unroll(items)):
         if level:
             return _peeled(state, of_condition(at_least(items.span, 1)), lambda: trip(Size.of(0)), rest)
         return _trace_loop(site, state, items.span, True, trip)
 
 
-def _unrolled(iterable: Any, body: FunctionType, state: State, stops: tuple[str, ...], copies: int) -> None:
+def _unrolled(iterable: Any, body: Any, state: State, stops: tuple[str, ...], copies: int) -> None:
     trace = current()
     trace.unrolled *= copies
     try:
         go: Any = True
         for count, item in enumerate(iterable):
             _limit_unrolling(count)
-            branch_on(go, (lambda item=item: body(item), lambda: None), lambda: state)  # type: ignore[misc]
-            if (go := settled(_may_go_on(state, stops))) is False:
+            branch_on(go, (functools.partial(body, item), lambda: None), lambda: state)
+            go = settled(_may_go_on(state, stops))
+            if go is False:
                 break
+            if go is not True and type(iterable) in (GeneratorType, map, filter):
+                raise NeedsUnrolling("The data decides where this loop leaves its generator. Make that a list first.")
     finally:
         trace.unrolled //= copies
 
 
 def _limit_unrolling(count: int) -> None:
-    if count > 100_000:
-        raise TraceError("This loop has to be unrolled, and makes over 100,000 trips. Loop over a range or an array.")
+    if count > _MOST_UNROLLED:
+        raise TraceError(
+            f"This loop has to be unrolled, and makes over {_MOST_UNROLLED:,} trips. Loop over a range or an array."
+        )
 
 
 def while_loop(test: FunctionType, body: FunctionType, variables: Variables, stops: tuple[str, ...]) -> None:
@@ -239,13 +351,10 @@ def while_loop(test: FunctionType, body: FunctionType, variables: Variables, sto
         return choose(_may_go_on(state, stops), test, lambda: False) if stops else test()
 
     if level == UNROLL:
-        for count in itertools.count():
+        count = 0
+        while (go := settled(go)) is True:
             _limit_unrolling(count)
-            if type(go := settled(go)) is Number:
-                break
-            if not go:
-                return None
-            go = trip()
+            go, count = trip(), count + 1
     if go is False:
         return None
     with _escalating(site, can_unroll=True):

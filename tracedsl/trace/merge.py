@@ -6,22 +6,24 @@ gives the nodes that a path yields for a form, and `receive` makes the value tha
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from ..errors import TraceError
 from ..graph.facts import equal
 from ..graph.nodes import Input, Node, View
 from ..graph.sizes import ZERO, Size
-from ..graph.types import BOOL, NAMES, OBJECT, ArrayType
+from ..graph.types import BOOL, I64, NAMES, OBJECT, U64, ArrayType
 from .array import Array
 from .calls import Opaque
 from .cell import Cell
 from .context import current
 from .convert import asarray
-from .number import DEFAULT_DTYPES, KINDS, Number, kind_of, weak_cast
+from .number import DEFAULT_DTYPES, FULL, KINDS, ROOMY, Number, check, kind_of, limit_of, require_in_range, weak_cast
 from .primitives import axes, empty
 from .trees import Rebuild, children, has_traced
 
@@ -53,6 +55,8 @@ class Same:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Same) or type(self.value) is not type(other.value):
             return False
+        if type(self.value) is Number and isinstance(self.value.held, Size):
+            return self.value.held == other.value.held
         plain = type(self.value) in (*KINDS, str) or issubclass(type(self.value), np.generic)
         return self.value is other.value or (plain and repr(self.value) == repr(other.value))
 
@@ -61,13 +65,14 @@ class Same:
 class Scalar:
     dtype: np.dtype
     kind: type | None  # The Python class, for a weak number or an opaque object.
+    limit: int = 0  # For a Python int, a bound on its magnitude.
 
 
 @dataclass(slots=True)
 class Reference:
     dtype: np.dtype
     dims: tuple[Size | None, ...]
-    read_only: bool
+    read_only: bool | None  # None if the paths differ.
 
 
 @dataclass(slots=True)
@@ -97,8 +102,11 @@ def _opened(form: Form) -> Form:
     if not isinstance(form, Same):
         return form
     value = form.value
+    if kind_of(value) is int:
+        is_unsigned = value.is_unsigned if type(value) is Number else value >= FULL
+        return Scalar(U64 if is_unsigned else I64, int, min(limit_of(value), FULL))
     if kind := kind_of(value):
-        return Scalar(DEFAULT_DTYPES[kind], kind)
+        return Scalar(DEFAULT_DTYPES[kind], kind, int(kind is bool))
     if type(value) is Array and not value.is_scalar:
         return Reference(value.dtype, value.dims, value.read_only)
     if type(value) is Array or issubclass(type(value), np.number | np.bool_):
@@ -115,6 +123,23 @@ def _opened(form: Form) -> Form:
     return form
 
 
+def expecting_change(value: Any) -> Form:
+    """A first form for a variable that a loop assigns. A number's first value says little, and would cost guards."""
+    return for_any_trip(_opened(Same(value))) if kind_of(value) in (int, float, complex) else Same(value)
+
+
+def for_any_trip(form: Form) -> Form:
+    """The form with each int's limit rounded up to one of two, so that widening it comes to an end."""
+    match form:
+        case Scalar(dtype, kind, limit) if kind is int:
+            return Scalar(dtype, kind, ROOMY if limit <= ROOMY else FULL)
+        case Nest(layout, parts, rebuild):
+            return Nest(layout, list(map(for_any_trip, parts)), rebuild)
+        case Maybe(inner):
+            return Maybe(for_any_trip(inner))
+    return form
+
+
 def describe(form: Form) -> str:
     match _opened(form):
         case Scalar(dtype, kind):
@@ -123,8 +148,9 @@ def describe(form: Form) -> str:
             return f"{NAMES[dtype]}[{', '.join('?' if size is None else str(size) for size in dims)}]"
         case Nest(layout, parts):
             return f"a {layout[0].__name__} of {len(parts)} items"
-        case Same(value):
-            return repr(value) if value is None or type(value) is str else f"a {value.__class__.__name__}"
+        case Same() as same:
+            is_short = same.value is None or type(same.value) is str
+            return repr(same.value) if is_short else f"a {same.value.__class__.__name__}"
     return "unset"
 
 
@@ -160,7 +186,6 @@ def join(a: Form, b: Form, is_outer: Callable[[Size], bool]) -> Form:
         if isinstance(one, Same) and one.value is UNUSED:
             return _alone(other, is_outer)
     a, b = _opened(a), _opened(b)
-    current().mixed_types += isinstance(a, Scalar) and isinstance(b, Scalar) and a.dtype != b.dtype
     match a, b:
         case (Clash() as clash, _) | (_, Clash() as clash):
             return clash
@@ -169,20 +194,74 @@ def join(a: Form, b: Form, is_outer: Callable[[Size], bool]) -> Form:
         case Nest(), Nest() if a.layout == b.layout:
             return _nest(a.layout, [join(*pair, is_outer) for pair in zip(a.parts, b.parts)], a.rebuild)
         case Reference(), Reference() if (a.dtype, len(a.dims)) == (b.dtype, len(b.dims)):
-            facts = current().facts
-            agree = [x and y and is_outer(x) and facts.decide(equal(x, y)) for x, y in zip(a.dims, b.dims)]
-            dims = tuple(facts.simplify(x) if same and x else None for x, same in zip(a.dims, agree))
-            return Reference(a.dtype, dims, a.read_only or b.read_only)
+            dims = tuple(_common_size(x, y, is_outer) for x, y in zip(a.dims, b.dims))
+            return Reference(a.dtype, dims, a.read_only if a.read_only == b.read_only else None)
         case (Reference(dtype, ()), Scalar() as other) | (Scalar() as other, Reference(dtype, ())):
             return join(Scalar(dtype, None), other, is_outer)
-        case Scalar(), Scalar() if a == b:
-            return a
-        case Scalar(), Scalar() if a.kind in KINDS and b.kind in KINDS:
-            return max(a, b, key=lambda form: KINDS.index(form.kind))  # type: ignore[arg-type]
-        case (Scalar(dtype, None) as strong, Scalar(_, kind)) | (Scalar(_, kind), Scalar(dtype, None) as strong):
-            if kind in KINDS and np.result_type(dtype, kind()) == dtype:
-                return strong
+        case Scalar(), Scalar() if common := _common_scalar(a, b):
+            current().mixed_types += a.dtype != b.dtype
+            return common
     return Clash(describe(a), describe(b))
+
+
+def _common_size(a: Size | None, b: Size | None, is_outer: Callable[[Size], bool]) -> Size | None:
+    facts = current().facts
+    if a is None or b is None or not is_outer(a) or not facts.decide(equal(a, b)):
+        return None
+    return facts.simplify(a)
+
+
+def _common_scalar(a: Scalar, b: Scalar) -> Scalar | None:
+    """Of two Python numbers the higher kind. A Python number gives way to a NumPy scalar that it would not promote."""
+    if a.kind in KINDS and b.kind in KINDS:
+        wider = max(a, b, key=lambda form: (KINDS.index(form.kind), form.dtype == U64))
+        return Scalar(wider.dtype, wider.kind, max(a.limit, b.limit) if wider.kind in (bool, int) else 0)
+    for weak, strong in ((a, b), (b, a)):
+        if weak.kind in KINDS and strong.kind is None and np.result_type(strong.dtype, weak.kind()) == strong.dtype:
+            return strong
+    return a if a == b else None
+
+
+def _number_as(value: Any, dtype: np.dtype) -> Array:
+    """A Python number in the dtype that its variable has on other paths."""
+
+    def unfit(number: int) -> TraceError:
+        return TraceError(
+            f"A variable is {NAMES[dtype]} on other paths, which cannot hold the Python int {number} that it is on "
+            "this one. Give it one type on all paths, with int() or a wider NumPy integer."
+        )
+
+    if type(value) is Number and value.kind is int and dtype.kind in "iu":
+        uses = set(value.uses)
+        require_in_range(value, dtype, unfit)
+        value.uses = uses
+    if type(value) is int and dtype.kind in "iu" and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
+        check(False, unfit, value)
+        value = 0
+    return weak_cast(value, dtype)
+
+
+def _freeze(container: Any) -> None:
+    """Where paths meet, a container is built anew. Its twin would not see a later change, so there may be none."""
+    if isinstance(container, tuple | slice):
+        return
+    before = list(_items(container))
+
+    def verify() -> None:
+        now = _items(container)
+        if len(now) != len(before) or any(a is not b for a, b in zip(now, before)):
+            lines = [line for changed, line in current().outside.changes if changed is container]
+            raise TraceError(
+                f"A {container.__class__.__name__} is changed{f' at line {lines[-1]}' if lines else ''}, and a "
+                "variable holds either it or another one, depending on the data. Change a copy of it instead."
+            )
+
+    current().last_checks.append(verify)
+
+
+def _items(container: Any) -> list[Any]:
+    parts = children(container)
+    return list(parts[0]) if parts else []
 
 
 def hand_over(form: Form, value: Any) -> list[tuple[Node, Cell | None]]:
@@ -193,17 +272,18 @@ def hand_over(form: Form, value: Any) -> list[tuple[Node, Cell | None]]:
             return [(trace.constant(None, OBJECT) if value is UNUSED else value.node, None)]
         case Scalar(dtype):
             number = dtype.type(0) if value is UNUSED else value
-            return [((weak_cast(number, dtype) if kind_of(number) else asarray(number)).snapshot(), None)]
+            return [((_number_as(number, dtype) if kind_of(number) else asarray(number)).snapshot(), None)]
         case Reference(dtype, dims):
             array = empty((ZERO,) * len(dims), dtype) if value is UNUSED else value
             array.cell.own()
             array.cell.pinned = True
-            if array.is_view and array.index is None and (array.cell.source is not None or array.cell.aliases):
+            if array.is_view and array.index is None:
                 whole = View(ArrayType(dtype, array.dims), (array.cell.node,), tuple(axes(array.ndim)))
                 return [(trace.add(whole), array.cell)]  # `x[:]` is another object than `x`.
             return [(array.read(), array.cell)]
         case Nest(_, parts):
-            items = [UNUSED] * len(parts) if value is UNUSED else children(value)[0]  # type: ignore[index]
+            items = [UNUSED] * len(parts) if value is UNUSED else _items(value)
+            _freeze(value)
             return [pair for part, item in zip(parts, items) for pair in hand_over(part, item)]
         case Maybe(inner):
             if type(value) is not Unsure:
@@ -217,24 +297,27 @@ Receipts = list[tuple[Input, Cell | None]]
 
 def receive(form: Form, name: str, receipts: Receipts, untypable: Callable[[Clash], Untypable]) -> Any:
     """The variable's value after the paths meet. Adds its nodes to `receipts`, in the order of `hand_over`."""
-    label = name.removeprefix("__td_").strip("_")
+    label = re.sub(r"\W+", "_", name.removeprefix("__td_")).strip("_")
     match form:
         case Same(value):
             return value
-        case Scalar(dtype, kind):
+        case Scalar(dtype, kind, limit):
             node = Input(ArrayType(dtype), (), label)
             receipts.append((node, None))
             if dtype == OBJECT and kind:
                 return Opaque(node, kind)
-            return Number(kind, node) if kind else Array(Cell(node), is_scalar=True)
+            return Number(kind, node, limit) if kind else Array(Cell(node), is_scalar=True)
         case Reference(dtype, dims, read_only):
             sizes = tuple(size or current().symbol(f"{label}_{axis}").size for axis, size in enumerate(dims))
-            cell = Cell(node := Input(ArrayType(dtype, sizes), (), label, by_reference=True))
-            cell.pinned, cell.c_order = True, False
+            node = Input(ArrayType(dtype, sizes), (), label, by_reference=True)
+            cell = Cell(node)
+            cell.pinned, cell.c_order, cell.may_be_read_only = True, False, read_only is None
             receipts.append((node, cell))
-            return Array(cell, read_only=read_only)
+            return Array(cell, read_only=bool(read_only))
         case Nest(_, parts, rebuild):
-            return rebuild([receive(part, name, receipts, untypable) for part in parts])
+            container = rebuild([receive(part, name, receipts, untypable) for part in parts])
+            _freeze(container)
+            return container
         case Maybe(inner):
             is_bound = receive(Scalar(BOOL, bool), f"{label}_is_set", receipts, untypable)
             return Unsure(name, receive(inner, name, receipts, untypable), is_bound)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import sys
 from collections.abc import Callable
@@ -10,44 +9,82 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import TraceError
 from ..graph.facts import Condition, at_least, equal
-from ..graph.nodes import NO_VALUE, Check, Constant, Node
+from ..graph.nodes import NO_VALUE, Check, Constant, Map, Node
 from ..graph.sizes import Size, larger, neg, product
-from ..graph.types import BOOL, DTYPES, F64, I64
+from ..graph.types import BOOL, DTYPES, F64, I64, U64
 from .array import Array, Operand, as_result, fresh
 from .context import current, raising
 from .elements import element
-from .primitives import apply, cast, constant, literal
+from .primitives import apply, cast, literal
+from .registry import HANDLERS
 from .trees import Traced, template
 
 DEFAULT_DTYPES: dict[type, np.dtype] = {bool: BOOL, int: I64, float: F64, complex: DTYPES["c128"]}
 KINDS = list(DEFAULT_DTYPES)
 SMALL = 2**48  # No array has as many elements, and no loop makes as many trips.
+NARROW = 2**52  # What a guard makes of a larger limit. A double holds such an int exactly.
+ROOMY = 2**60  # A counter's limit. Small steps could not take it from here to an overflow in years.
+FULL = 2**63
 
 
 def _binary(operation: Callable[[Any, Any], Any]) -> tuple[Callable[..., Any], ...]:
-    return (lambda a, b: arithmetic(operation, a, b)), (lambda a, b: arithmetic(operation, b, a))
+    """The forward and reflected methods."""
+
+    def forward(self: Number, other: Any) -> Any:
+        return HANDLERS["arithmetic"](operation, self, other)
+
+    def reflected(self: Number, other: Any) -> Any:
+        return HANDLERS["arithmetic"](operation, other, self)
+
+    return forward, reflected
 
 
 class Number(Operand):
     """A `bool`, `int`, `float` or `complex`, held as a size, a condition on sizes, or an immutable rank-0 node.
 
-    `limit` bounds an int's magnitude. `recipe`, if the arguments fix the value, guards them and returns it.
+    An int's node is an i64, or a u64 where the int is known not to be negative and may need all 64 bits.
     """
 
-    __slots__ = ("held", "kind", "limit", "recipe")
+    __slots__ = ("held", "is_huge", "kind", "limit", "overflowed", "recipe", "size", "uses")
 
     def __init__(
-        self, kind: type, held: Size | Condition | Node, limit: int = 2**63, recipe: Callable[[], Any] | None = None
+        self, kind: type, held: Size | Condition | Node, limit: int = FULL, recipe: Callable[[], Any] | None = None
     ) -> None:
-        self.kind, self.held, self.limit, self.recipe = kind, held, limit, recipe
+        self.kind, self.held = kind, held
+        self.limit = limit  # A bound on an int's magnitude.
+        self.recipe = recipe  # If the arguments fix the value, this guards them and returns it.
+        self.size: Size | None = None  # What a node equals, for the prover and for indices.
+        self.overflowed: Array | None = None  # Whether the node has just the low 64 bits, which is enough for a mask.
+        self.is_huge = False  # Whether that is to be expected on this call, so that other uses need the recipe.
+        self.uses: set[Any] = set()  # The dtypes it was converted to, and `operator` if Python's arithmetic took it.
 
-    def array(self) -> Array:
-        """The value as a NumPy scalar of its default dtype."""
+    @property
+    def is_unsigned(self) -> bool:
+        return isinstance(self.held, Node) and self.held.dtype == U64
+
+    def bits(self) -> Array:
+        """What is held, as a NumPy scalar."""
         trace, held = current(), self.held
         if isinstance(held, Condition):
             return as_result(fresh(trace.condition_node(held)))
         return as_result(fresh(trace.size_node(held) if isinstance(held, Size) else held))
+
+    def exact(self) -> Array:
+        """The bits, checked to be the whole value."""
+        if self.overflowed is not None:
+            refuse_overflow(self.overflowed)
+        return self.bits()
+
+    def array(self) -> Array:
+        """The value as a NumPy scalar of its default dtype."""
+        self.uses.add(DEFAULT_DTYPES[self.kind])
+        if not self.is_unsigned:
+            return self.exact()
+        signed = as_result(cast(self.exact(), I64))
+        refuse_overflow(signed < 0)
+        return signed
 
     @property
     def is_static(self) -> bool:
@@ -70,13 +107,22 @@ class Number(Operand):
         return self.kind
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("real", "imag"):
-            return python_number(getattr(self.array(), name)) if self.kind is complex else +self * (name == "real")
         if name.startswith("_") or not hasattr(self.kind, name):
             raise AttributeError(f"'{self.kind.__name__}' object has no attribute '{name}'")
-        if name == "is_integer":
-            return lambda: self % 1 == 0
-        return (lambda: python_number(np.conj(self))) if name == "conjugate" else getattr(self.pin(), name)
+        match name:
+            case "real" | "imag" if self.kind is complex:
+                return derived(getattr(self.array(), name), operator.attrgetter(name), self)
+            case "real":
+                return +self
+            case "imag":
+                return self.kind().imag
+            case "conjugate" if self.kind is complex:
+                return lambda: derived(self.array().conjugate(), complex.conjugate, self)
+            case "conjugate":
+                return lambda: +self
+            case "is_integer":
+                return lambda: self % 1 == 0
+        return getattr(self.pin(), name)
 
     def __bool__(self) -> bool:
         answer = truth(self)
@@ -116,7 +162,7 @@ class Number(Operand):
         return self ^ -1
 
     def __abs__(self) -> Any:
-        if isinstance(self.held, Size) and self.limit < 2**63:
+        if isinstance(self.held, Size) and self.limit < FULL:
             return of_size(larger(self.held, -self.held), self.limit)
         if self.kind in (bool, int):
             return self * (1 - 2 * (self < 0))
@@ -161,51 +207,98 @@ def of_condition(condition: Condition) -> Any:
     return Number(bool, condition) if answer is None else answer
 
 
+def evident_bounds(node: Node) -> tuple[int | None, int | None]:
+    """The least and the greatest value that an integer node can have, by the way it was made."""
+    match node:
+        case Map(op="cast", operands=(narrow,)) if np.can_cast(narrow.dtype, node.dtype):
+            return evident_bounds(narrow)
+        case Map(op="bitwise_and", operands=(_, Constant() as mask)) if 0 <= mask.value <= SMALL:
+            return 0, int(mask.value)
+        case Map(op="remainder", operands=(_, Constant() as modulus)) if 0 < modulus.value <= SMALL:
+            return 0, int(modulus.value) - 1
+    if node.dtype == BOOL:
+        return 0, 1
+    bounds = np.iinfo(node.dtype)
+    return (bounds.min, bounds.max) if bounds.bits < 64 else (None, None)
+
+
 def python_number(scalar: Array, recipe: Callable[[], Any] | None = None) -> Any:
     """`scalar.item()`, for a rank-0 array."""
     kind = {"b": bool, "i": int, "u": int, "f": float, "c": complex}[scalar.dtype.kind]
-    if scalar.dtype == DTYPES["u64"]:
-        check(scalar < 2**63, int, scalar)
-    node = cast(scalar, DEFAULT_DTYPES[kind]).snapshot()
+    node = cast(scalar, U64 if scalar.dtype == U64 else DEFAULT_DTYPES[kind]).snapshot()
     if isinstance(node, Constant):
         return node.value.item()
     if (size := element(node)) is not None:
-        return of_condition(at_least(size, 1)) if kind is bool else of_size(size, 2**63)
-    return Number(kind, node, 2 ** min(8 * scalar.dtype.itemsize, 63), recipe)
+        return of_condition(at_least(size, 1)) if kind is bool else of_size(size, FULL)
+    high = evident_bounds(node)[1] if kind is int else None
+    return Number(kind, node, FULL if high is None else high + 1, recipe)
 
 
 def pinned(value: Any) -> Any:
     return value.pin() if type(value) is Number else value
 
 
+def unless_huge(value: Any) -> Any:
+    """The value, pinned if it is an int that the arguments fix and that 64 bits may not hold."""
+    return value.pin() if type(value) is Number and value.is_huge else value
+
+
+def recipe_for(function: Callable[..., Any], *operands: Any) -> Callable[[], Any] | None:
+    is_static = all(x.is_static if type(x) is Number else not issubclass(type(x), Traced) for x in operands)
+    return (lambda: function(*map(pinned, operands))) if is_static else None
+
+
 def derived(result: Array, function: Callable[..., Any], *operands: Any) -> Any:
     """The Python number in `result`, which is `function(*operands)`."""
-    static = all(not issubclass(type(x), Traced) or (type(x) is Number and x.is_static) for x in operands)
-    return python_number(result, (lambda: function(*map(pinned, operands))) if static else None)
+    return python_number(result, recipe_for(function, *operands))
 
 
 def run_time_form(value: Any) -> tuple[tuple[Node, ...], Callable[..., Any]]:
     """The nodes that a nest of containers holds, and a function that rebuilds it from their arrays at run time."""
     holes, rebuild = template(value, lambda leaf: issubclass(type(leaf), Traced))
-    picks = [
-        np.ndarray.item if type(hole) is Number else operator.itemgetter(()) if hole.is_scalar else None
-        for hole in holes
-    ]
-    operands = tuple((hole.array() if type(hole) is Number else hole).read() for hole in holes)
-    return operands, lambda *arrays: rebuild([pick(x) if pick else x for pick, x in zip(picks, arrays)])
+    operands = tuple((hole.exact() if type(hole) is Number else hole).read() for hole in holes)
+    unwrappers = list(map(_unwrapper, holes))
+    return operands, lambda *arrays: rebuild([unwrap(array) for unwrap, array in zip(unwrappers, arrays)])
+
+
+def _unwrapper(hole: Any) -> Callable[[Any], Any]:
+    if type(hole) is Number:
+        hole.uses.add(operator)
+        return np.ndarray.item
+    return operator.itemgetter(()) if hole.is_scalar else lambda array: array
 
 
 def check(ok: Any, fail: Callable[..., Any], *arguments: Any) -> None:
     """Unless the rank-0 `ok` is true at run time, calls `fail` on the arguments' values then. See `raising`."""
     ok, trace = truth(ok), current()
-    if type(ok) is Number and isinstance(ok.held, Condition):
-        ok = answer if (answer := trace.facts.decide(ok.held)) is not None else ok
+    if type(ok) is Number and isinstance(ok.held, Condition) and (answer := trace.facts.decide(ok.held)) is not None:
+        ok = answer
     if ok is True:
         return
     operands, rebuild = run_time_form(arguments)
     condition = trace.constant(False, BOOL) if ok is False else ok.array().read()
     node = Check(NO_VALUE, (condition, *operands), raising(lambda *arrays: fail(*rebuild(*arrays))))
     trace.remember(("check", condition), lambda: trace.add(node))
+
+
+def _outgrown() -> TraceError:
+    return TraceError(
+        "A Python int outgrew its compiled type: ints have 64 bits. Mask it with `&` or `% 2**k` before its next "
+        "use, or compute with a float or a NumPy integer."
+    )
+
+
+def refuse_overflow(overflowed: Array) -> None:
+    """Python has no exception for this, so a `try` around it is no obstacle. The error names the operation's line."""
+    trace = current()
+
+    def add() -> None:
+        ok = apply("invert", overflowed).read()
+        tries, trace.tries = trace.tries, 0
+        trace.add(Check(NO_VALUE, (ok,), raising(_outgrown))).origin = overflowed.read().origin
+        trace.tries = tries
+
+    trace.remember(("overflow", overflowed.read()), add)
 
 
 def truth(value: Any) -> Any:
@@ -219,19 +312,27 @@ def truth(value: Any) -> Any:
     return python_number(cast(value[(0,) * value.ndim] if value.ndim else value, BOOL))
 
 
+def require_in_range(number: Number, dtype: np.dtype, fail: Callable[[int], Any]) -> None:
+    """Checks that an integer dtype holds the int."""
+    bounds = np.iinfo(dtype)
+    if bounds.min > -number.limit and not number.is_unsigned:
+        check(number >= bounds.min, fail, number)
+    if bounds.max < (2**64 - 1 if number.is_unsigned else min(number.limit, FULL - 1)):
+        check(number <= bounds.max, fail, number)
+
+
 def weak_cast(value: Any, dtype: np.dtype) -> Array:
     """A Python number in a dtype of its own kind or a higher one. An int must fit, as NumPy insists."""
+    value = unless_huge(value)
     if type(value) is not Number:
         with np.errstate(all="ignore"):
             return literal(value, dtype)
+    uses = value.uses | {dtype}
     if value.kind is int and dtype.kind in "iu":
-        bounds = np.iinfo(dtype)
-        if bounds.min > -value.limit:
-            check(value >= bounds.min, lambda number: np.array(number, dtype), value)
-        if bounds.max < 2**63 - 1:
-            check(value <= bounds.max, lambda number: np.array(number, dtype), value)
+        require_in_range(value, dtype, lambda number: np.array(number, dtype))
+    value.uses = uses
     through = F64 if value.kind is int and dtype.kind in "fc" else dtype
-    return cast(cast(value.array(), through), dtype)
+    return cast(cast(value.exact(), through), dtype)
 
 
 def int_size(value: Any) -> Size | None:
@@ -245,121 +346,36 @@ def int_size(value: Any) -> Size | None:
     return current().facts.simplify(value.held) if isinstance(value.held, Size) else None
 
 
-def _limit(value: Any) -> int:
-    return abs(value) if type(value) is not Number else 1 if value.kind is bool else value.limit
+def size_of(value: Any) -> Size:
+    """A Python int or bool as a size. That is right only where it fits an i64, as `Number.array` checks."""
+    if type(value) is not Number:
+        return Size.of(value)
+    if not isinstance(value.held, Node):
+        return int_size(value) or Size.of(0)
+    if value.size is not None:
+        return current().facts.simplify(value.size)
+    node = cast(value.bits(), I64).read()
+    return current().bind(node, "value", *evident_bounds(node))
 
 
-_CONDITIONS: dict[Any, Callable[[Size, Size], Condition]] = {
-    operator.lt: lambda a, b: at_least(b, a + 1),
-    operator.le: lambda a, b: at_least(b, a),
-    operator.eq: equal,
-    operator.ne: lambda a, b: equal(a, b).negated(),
-}
-_OVERFLOWS = {operator.add: "add_overflows", operator.sub: "subtract_overflows", operator.mul: "multiply_overflows"}
-_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
-
-
-def _on_sizes(operation: Any, a: Any, b: Any) -> Any:
-    """The result as a size or a condition, or None if it must be computed from nodes."""
-    x, y, facts = int_size(a), int_size(b), current().facts
-    if x is None or y is None:
-        return None
-    if operation in (operator.lshift, operator.rshift) and y.value in range(62):
-        return a * (1 << b) if operation is operator.lshift else a // (1 << b)
-    if operation in (operator.floordiv, operator.mod) and _limit(a) < 2**63:
-        return of_size(operation(x, y), _limit(a) if operation is operator.floordiv else _limit(b))
-    if operation in _CONDITIONS:
-        condition = _CONDITIONS[operation](x, y)
-        size, limit = condition.size, _limit(a) + _limit(b)
-    elif operation in _OVERFLOWS:
-        size, limit = operation(x, y), _limit(a) * _limit(b) if operation is operator.mul else _limit(a) + _limit(b)
-    elif operation in (operator.floordiv, operator.mod):
-        size, limit = operation(x, y), 2**63
-    else:
-        return None
-    if limit >= 2**62 and not (operation in _CONDITIONS and 0 in (x, y) and operation is not operator.lt):
-        fits = facts.decide(Condition(size, "fits"))
-        if not fits:
-            return operation(pinned(a), pinned(b)) if fits is False and operation not in _CONDITIONS else None
-    return of_condition(condition) if operation in _CONDITIONS else of_size(size, min(limit, 2**62))
-
-
-def _on_ints(operation: Any, a: Any, b: Any) -> Any:
-    if operation is operator.pow:
-        if type(b) is int and 0 <= b <= 8:
-            return math.prod([a] * b) if b else 1
-        if type(b) is int or (b.is_static and not b >= 0):
-            return arithmetic(operation, a * 1.0, b) if b < 0 else _power(a, b)
-        return _power(a, b)
-    if (result := _on_sizes(operation, a, b)) is not None:
-        return result
-    if max(_limit(a), _limit(b)) >= 2**63 and any(type(x) is int and not -(2**63) <= x < 2**63 for x in (a, b)):
-        if operation not in _CONDITIONS:
-            return operation(pinned(a), pinned(b))
-        return operation(*(0 if type(x) is Number else x for x in (a, b)))
-    x, y = weak_cast(a, I64), weak_cast(b, I64)
-    result, limit = operation(x, y), 2**63
-    if operation in _OVERFLOWS:
-        limit = _limit(a) * _limit(b) if operation is operator.mul else _limit(a) + _limit(b)
-        if limit >= 2**63:
-            check(apply("invert", apply(_OVERFLOWS[operation], x, y)), operation, a, b)
-    elif operation in (operator.lshift, operator.rshift):
-        check(y >= 0 if operation is operator.rshift else (y >= 0) & (result >> y == x), operation, a, b)
-    elif operation is operator.floordiv and not (type(b) is int and b > 0):
-        check((x != -(2**63)) | (y != -1), operation, a, b)
-    elif operation is operator.mod or (operation is operator.and_ and type(b) is int and b >= 0):
-        limit = _limit(b)
-    number = derived(result, operation, a, b)
-    if type(number) is Number:
-        number.limit = min(limit, 2**63)
-    return number
-
-
-def _power(a: Any, b: Any) -> Any:
-    if all(type(x) is not Number or x.is_static for x in (a, b)) and abs(pinned(a) ** pinned(b)) >= 2**62:
-        return pinned(a) ** pinned(b)
-    x, y = weak_cast(a, I64), weak_cast(b, I64)
-    check((y >= 0) & (abs(cast(x, F64)) ** cast(y, F64) < 2.0**62), operator.pow, a, b)
-    return derived(apply("power", x, y), operator.pow, a, b)
+def limit_of(value: Any, enough: int = ROOMY) -> int:
+    """A bound on the magnitude of an int or a bool. If it is more than `enough`, a guard may lower it."""
+    if type(value) is not Number:
+        return abs(value)
+    if value.kind is bool:
+        return 1
+    size = value.held if isinstance(value.held, Size) else value.size
+    if value.limit <= enough or size is None or value.overflowed is not None:
+        return value.limit
+    is_narrow = current().facts.decide(Condition(size * (2**62 // NARROW), "fits"))
+    return min(value.limit, NARROW) if is_narrow else value.limit
 
 
 def check_domain(result: Array, function: Callable[..., Any], *operands: Any) -> None:
     """Python raises where NumPy makes a NaN or an infinity out of ordinary numbers."""
     arrays = [x.array() if type(x) is Number else x for x in operands]
-    had_nan, all_finite = np.False_, np.True_
+    had_nan: Any = np.False_
+    all_finite: Any = np.True_
     for x in arrays:
         had_nan, all_finite = had_nan | np.isnan(x), all_finite & np.isfinite(x)
     check(np.isfinite(result) | had_nan | (np.isinf(result) & ~all_finite), function, *operands)
-
-
-def arithmetic(operation: Any, a: Any, b: Any) -> Any:
-    kinds = kind_of(a), kind_of(b)
-    if kinds[0] is None or kinds[1] is None:
-        if any(type(x) is not Array and isinstance(x, np.generic | np.ndarray) for x in (a, b)):
-            return operation(*(x if kind_of(x) else _numpy_operand(x) for x in (a, b)))
-        return NotImplemented
-    kind = max(kinds[0], kinds[1], key=KINDS.index)
-    if operation not in _CONDITIONS:
-        operation(kinds[0](1), kinds[1](1))  # Raises Python's TypeError, as for `1.0 & 1`.
-    elif kind is complex and operation in (operator.lt, operator.le):
-        raise TypeError("complex numbers have no order")
-    if operation in _DIVISIONS:
-        if type(b) is not Number and b == 0:
-            operation(kinds[0](1), b)
-        check(b != 0, operation, kinds[0](1), kinds[1](0))
-    if kind is bool and operation in (operator.and_, operator.or_, operator.xor):
-        return derived(operation(weak_cast(a, BOOL), weak_cast(b, BOOL)), operation, a, b)
-    if kind in (bool, int) and operation is not operator.truediv:
-        return _on_ints(operation, a, b)
-    dtype = DEFAULT_DTYPES[complex if kind is complex else float]
-    x, y = as_result(weak_cast(a, dtype)), as_result(weak_cast(b, dtype))
-    # NumPy's shortcuts for powers differ from C's `pow`, which Python calls, in all but the square.
-    plain_power = operation is operator.pow and kind is not complex and not (type(b) is int and b == 2)
-    result = apply("power", x, y) if plain_power else operation(x, y)
-    if operation is operator.pow:
-        check_domain(result, operation, a, b)
-    return derived(result, operation, a, b)
-
-
-def _numpy_operand(value: np.generic | np.ndarray) -> Array:
-    return as_result(constant(np.asarray(value)))

@@ -13,10 +13,11 @@ import numpy as np
 
 from ..errors import TraceError
 from .array import Array, fresh
+from .calls import Expected, call
 from .context import ACTIVE, NeedsUnrolling, current
 from .convert import asarray
 from .library import is_library, is_pure, note_change, route, routed, write_refusal
-from .number import kind_of
+from .number import Number, kind_of, unless_huge
 from .registry import HANDLERS
 from .rewrite import check_traceable_as_is, rewritten
 from .source_code import nested_code
@@ -299,6 +300,8 @@ def as_returned(value: Any) -> Any:
     """The result of a compiled function: each number in it is a 0-d array, unless its container is the caller's."""
     if (parts := children(value)) and id(value) not in current().outside.containers:
         return parts[1](list(map(as_returned, parts[0])))
+    if type(value := unless_huge(value)) is Number and value.is_unsigned:
+        return call(np.asarray, (value,), {}, Expected(object))  # Whether that is an i64 or a u64 depends on the value.
     is_scalar = value.is_scalar if type(value) is Array else issubclass(type(value), np.number | np.bool_)
     too_big = type(value) is int and not -(2**63) <= value < 2**64
     return fresh(asarray(value).snapshot()) if (is_scalar or kind_of(value)) and not too_big else value

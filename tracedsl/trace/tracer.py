@@ -67,6 +67,8 @@ def record(
             except Unreachable:
                 result = None
             outside.check_containers_unchanged()
+            for verify in trace.last_checks:
+                verify()
             return _finish(trace, result)
         except Restart as restart:
             hints[restart.key] = restart.hint

@@ -9,8 +9,9 @@ import numpy
 
 from ...graph.nodes import Block
 from ...graph.types import BOOL, I64
-from ...trace.branches import RAISED, choose, outer_sizes, run_block
+from ...trace.branches import RAISED, choose, run_block
 from ...trace.context import ACTIVE, NeedsUnrolling
+from ...trace.invariants import outer_sizes
 from ...trace.convert import as_size
 from ...trace.loops import carry
 from ...trace.number import truth
