@@ -31,7 +31,7 @@ def test_most_calls_return_and_are_compared():
 
 
 def test_the_fuzzer_notices_a_write_that_is_fused_with_what_it_overlaps(monkeypatch):
-    monkeypatch.setattr(stages, "_is_safe", lambda *arguments: True)
+    monkeypatch.setattr(stages, "reads_safely", lambda *arguments: True)
     reversing = (program for program in map(write_program, range(400)) if "x[...] = x[::-1]" in program.source)
     assert any(map(problem_with, reversing))
 
@@ -46,10 +46,14 @@ def test_a_compress_is_cut_where_the_count_of_its_mask_was(length):
 def test_a_whole_view_that_a_loop_carries_is_not_the_argument_itself():
     @td.jit
     def last_view(x, trips):
-        result = x + 1
         for _ in range(trips):
-            result = x[:]
-        return result
+            x = x[:]
+        return x
 
     x = np.arange(3.0)
     assert last_view(x, 2).base is x
+
+
+def test_a_whole_view_of_what_a_branch_chose_is_not_the_argument_itself():
+    x = np.arange(3.0)
+    assert td.jit(lambda x: (x if x[0] == 0 else x + 1)[:])(x).base is x

@@ -24,7 +24,7 @@ VALUES = (
         "{a}.copy()",
         "{a}.imag - {a}.real",
     ),
-    (2, "{view}"),
+    (3, "{view}", "{view}", "{name} if p % 2 else {alias}", "{name}[::-1] if p < 4 else {alias}"),
     (
         5,
         "np.sum({a})",
@@ -96,6 +96,8 @@ WRITES = (
     "{target} = {fitting} + {other_fitting}",
     "{target} += {fitting}",
     "{target} -= {fitting}",
+    "{name}[...] = {alias}",
+    "{name}[1:] += {alias}[:-1]",
     "{name}[1:] = {name}[:-1]",
     "{name}[..., :-1] += {name}[..., 1:]",
     "{name}[...] = {name}[::-1] + {name}",
@@ -109,9 +111,16 @@ WRITES = (
     "np.add.at({name}, {rows}, {item})",
     "np.add({name}, {name}[::-1], out={name})",
 )
+# These follow a choice between arrays, after which two names may be the same memory.
+CROSS_WRITES = (
+    "{name}[...] = {relative}[::-1]",
+    "{name}[1:] += {relative}[:-1]",
+    "{name}[...], {relative}[...] = {name} + 1, {name} + {relative}",
+)
 # These keep each variable's dtype and rank, so that the paths through a program agree on them.
 REBINDINGS = (
     "{name} = {twin}",
+    "{name} = {alias}",
     "{name} = {twin} + {name}",
     "{name} = np.roll({name}, 1, axis={axis})",
     "{name} = {name}[::-1]",

@@ -64,6 +64,11 @@ class Holes(dict):
         names = [name for name, value in self.writer.variables.items() if test(value)]
         return self.pick(names + names[-1:] * 2 + [name for name in names if name in self.writer.unread] * 2)
 
+    def _changed(self) -> str:
+        """Mostly an array that the last statement named, because order matters only between such statements."""
+        named = [name for name in self.writer.named if np.ndim(self.writer.variables.get(name))]
+        return self.pick(named) if named and self.random.random() < 0.7 else self._variable()
+
     def _position(self, size: int) -> str:
         indices = [name for name, stop in self.writer.indices.items() if stop <= size]
         return self.pick(indices * 6 + ["0", "-1"])
@@ -123,7 +128,7 @@ class Holes(dict):
         return self._array()
 
     def name(self):
-        return self._subject(self._variable())
+        return self._subject(self._changed())
 
     def real(self):
         return self._subject(self._array(np.isrealobj))
@@ -202,8 +207,7 @@ class Holes(dict):
         return self._cast(self.scalar(), self["a"]) if self.random.random() < 0.6 else self["c"]
 
     def target(self):
-        name = self._variable()
-        text = self._view(name)
+        text = self._view(self._changed())
         return self._subject(text if text.endswith("]") else f"{text}[...]")
 
     def fitting(self):
@@ -213,6 +217,13 @@ class Holes(dict):
 
     def twin(self):
         return self._cast(self["same"], self["a"])
+
+    def alias(self):
+        return self._array(lambda x: _type_of(x) == _type_of(self.value(self["name"])), 0.7)
+
+    def relative(self):
+        others = [name for name in self.writer.named if name in self.writer.variables and name != self["name"]]
+        return self.pick([name for name in others if self.value(name).dtype == self.value(self["name"]).dtype])
 
     def _peer(self, name: str) -> str:
         own = self.value(name)
@@ -253,13 +264,15 @@ class Writer:
         self.depth, self.largest = 1, max(value.size for value in self.variables.values())
         self.outermost = self.variables
         self.returned: list[str] = []  # What an early return gives, which fixes the types of the last one.
+        self.named: list[str] = []  # The words of the last statement.
         self.has_loop = False
 
     def value(self, text: str):
         return self.variables[text] if text in self.variables else eval(text, self.names, self.variables)
 
     def line(self, text: str) -> None:
-        self.unread = [name for name in self.unread if name not in re.findall(r"\w+", text)]
+        self.named = re.findall(r"\w+", text)
+        self.unread = [name for name in self.unread if name not in self.named]
         self.lines.append("    " * self.depth + text)
 
     def attempt(self, templates, use):
@@ -342,12 +355,16 @@ class Writer:
                         self.block("else:", 1)
             elif roll > (0.88 if self.indices else 0.99):
                 self.leave()
-            elif roll < 0.36:
+            elif roll < 0.28:
                 is_write = self.depth == 1 or self.random.random() < 0.5
                 self.attempt(grammar.WRITES if is_write else grammar.REBINDINGS, self.execute)
             else:
                 (group,) = self.random.choices(grammar.VALUES, [group[0] for group in grammar.VALUES])
                 self.attempt(group[1:], self.define)
+                if " else " in self.lines[-1]:
+                    self.attempt(grammar.CROSS_WRITES, self.execute)
+                elif self.random.random() < 0.15:
+                    self.attempt(grammar.WRITES, self.execute)
             count -= size
 
 

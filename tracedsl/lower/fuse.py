@@ -8,9 +8,12 @@ import collections
 import itertools
 from collections.abc import Callable, Iterator
 
+from ..graph.sizes import Size, Symbol, nonnegative
 from .nests import (
     LOOPS,
     Allocate,
+    Axis,
+    Buffer,
     Choose,
     Define,
     Element,
@@ -56,6 +59,17 @@ def _apart(a: Element, b: Element) -> bool:
     return a.part != b.part or any(
         (x - y).value not in (None, 0) and x.symbols.isdisjoint(LOOPS) for x, y in zip(a.index, b.index)
     )
+
+
+def reads_safely(load: Element, buffer: Buffer, written: tuple[Size, ...], axes: list[Axis]) -> bool:
+    """Whether a write to `buffer[written]` can share a nest with the load, which reads that element or none."""
+    if load.buffer is not buffer:
+        return not axes and buffer.dtype.kind != "c"
+    if buffer.dtype.kind != "c" and (load.index == written or not axes):
+        return True
+    here, there = ({axis.symbol: Symbol("", 0, axis.stop - 1).size for axis in axes} for _ in range(2))
+    gaps = (a.substitute(here) - b.substitute(there) for a, b in zip(load.index, written))
+    return any(nonnegative(gap - 1) or nonnegative(-gap - 1) for gap in gaps)
 
 
 def _can_merge(earlier: Nest, later: Nest) -> bool:

@@ -47,7 +47,8 @@ def tile_product(nest: Nest, machine: Machine, variant: Variant, whole: bool) ->
     panel, panels = Symbol("panel"), ceil_divide(column.stop, width)
     within = Axis(column.symbol, smaller(width, column.stop - panel.size * width) if panels != 1 else column.stop)
     shift = {column.symbol: panel.size * width + column.symbol.size}
-    packs, packed = [], {}
+    packs = []
+    packed: dict[tuple[Buffer, Size], Element] = {}
     for load in _column_loads(nest):
         is_constant = load.buffer.home == "constant"
         if (

@@ -198,7 +198,7 @@ class Scheduler:
         total = nest.stores[0].counts
         parts, length = self.counts[total.buffer] if total and total.buffer in self.counts else (None, ONE)
         kernel, _ = self._cut([nest], {nest.axes[0].symbol: length} if parts else {})
-        counts = parts and Element(I64, parts, (kernel.tiles[0].symbol.size,))
+        counts = Element(I64, parts, (kernel.tiles[0].symbol.size,)) if parts else None
         stores = [Store(x.target, x.value, x.mode, x.op, x.mask, counts, x.origin) for x in nest.stores]
         kernel.nests = [Nest(nest.axes, stores, 0, nest.vector, nest.lanes)]
         self.steps.append(kernel)

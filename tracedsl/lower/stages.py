@@ -15,8 +15,9 @@ import numpy as np
 from ..graph import nodes
 from ..graph.nodes import AXES, Block, Graph, Input, Node, SourceLine, View, base_of
 from ..graph.scalar_ops import SCALAR_OPS
-from ..graph.sizes import ZERO, Size, Symbol, nonnegative
+from ..graph.sizes import ZERO, Size
 from ..graph.types import I64, OBJECT, Shape, part_dtype
+from .fuse import reads_safely
 from .nests import (
     LOOPS,
     Allocate,
@@ -85,7 +86,8 @@ def _through(node: Node, index: Index) -> tuple[Node, Index]:
     """The base of a view, and the position in it."""
     while isinstance(node, View):
         values = dict(zip(AXES, index))
-        node, index = node.operands[0], tuple(size.substitute(values) for size in node.index)
+        index = tuple(size.substitute(values) for size in node.index)
+        node = node.operands[0]
     return node, index if node.shape else ()
 
 
@@ -291,7 +293,7 @@ class Stager:
             value = self.value(operand, index)
             loads = [x for x in walk(value) if isinstance(x, Element) and x.buffer.overlaps(buffer)]
             if loads and (
-                isinstance(node, nodes.Scatter) or not all(_is_safe(x, buffer, written, axes) for x in loads)
+                isinstance(node, nodes.Scatter) or not all(reads_safely(x, buffer, written, axes) for x in loads)
             ):
                 held = self.stored(operand, "it reads other elements of the array that it is written to")
                 return _whole(operand.dtype, elements_of(held, index if operand.shape else ()))
@@ -423,17 +425,6 @@ class Stager:
                 )
             case nodes.Branch() | nodes.Loop():
                 self.control(node)
-
-
-def _is_safe(load: Element, buffer: Buffer, written: Index, axes: list[Axis]) -> bool:
-    """Whether a write to `buffer[written]` can share a nest with the load: it reads that very element, or none of them."""
-    if load.buffer is not buffer:
-        return not axes and buffer.dtype.kind != "c"
-    if buffer.dtype.kind != "c" and (load.index == written or not axes):
-        return True
-    here, there = ({axis.symbol: Symbol("", 0, axis.stop - 1).size for axis in axes} for _ in range(2))
-    gaps = (a.substitute(here) - b.substitute(there) for a, b in zip(load.index, written))
-    return any(nonnegative(gap - 1) or nonnegative(-gap - 1) for gap in gaps)
 
 
 def stage(graph: Graph, variant: Variant, read_only: list[bool]) -> Program:

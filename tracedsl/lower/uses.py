@@ -73,7 +73,7 @@ class Uses:
         self.of: dict[Node, Use] = collections.defaultdict(Use)
         self.place = {node: place for place, node in enumerate(walk(graph.body))}
         self.incoming = incoming(graph)
-        self.owner = {result: node for node in self.place for result in results_of(node)}
+        self.owner: dict[Node, Node] = {result: node for node in self.place for result in results_of(node)}
         self._depth: dict[Node, int] = {}
         self._products = {n.operands[0] for n in self.place if isinstance(n, nodes.Reduce) and n.op == "dot"}
         self._visit(graph.body, 0)
