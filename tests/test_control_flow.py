@@ -434,6 +434,55 @@ def two_pointers_meet(x):
     return low, high, x[low]
 
 
+@on(VECTORS)
+def a_merge_sort_moves_three_indices(x):
+    n, width = len(x), 1
+    a, b = x.copy(), np.empty_like(x)
+    while width < n:
+        for low in range(0, n, 2 * width):
+            middle, high = min(low + width, n), min(low + 2 * width, n)
+            i, j = low, middle
+            for k in range(low, high):
+                if i < middle and (j >= high or a[i] <= a[j]):
+                    b[k] = a[i]
+                    i += 1
+                else:
+                    b[k] = a[j]
+                    j += 1
+        a, b = b, a
+        width *= 2
+    return a
+
+
+@on(MATRICES)
+def flat_and_membership_in_a_range_do_not_pin(a):
+    total = 0.0
+    for k, value in enumerate(a.T.flat):
+        if k in range(2, len(a) * 3, 4) or k in range(20, 9, -5):
+            total += value
+    return total
+
+
+@on([(np.arange(9.0), np.int64(k)) for k in (0, 3, 12)], traces=2)
+def a_peeled_loop_may_leave_an_int_from_data_alone(x, start):
+    k, previous = int(start), None
+    for value in x:
+        if previous is None:
+            k = k + 0 if x.ndim == 2 else k
+        previous = value
+    return x[k]
+
+
+@on([(2**62,), (2**63 - 1,), (-(2**63),), (5,)], traces=4)
+def loops_run_at_the_ends_of_64_bits(n):
+    for i in range(n - 3 if n > 0 else n, n if n > 0 else n + 3):
+        last = i
+    k = n
+    while k > n - 2 and k > 1 - 2**63:
+        k -= 1
+    return last, k
+
+
 # Comprehensions
 
 
@@ -515,6 +564,11 @@ def an_int_argument_may_outgrow_64_bits_outside_loops(n):
 def ints_divide_and_compare_with_floats_exactly(pair):
     a, b = int(pair[0]), int(pair[1])
     return a / b, a == float(a), a < float(a), a // b, a % b
+
+
+@on([(2**63 - 1, -5), (-(2**63), 2**63 - 1), (3, 4), (-(2**62), 2**62 + 9)], traces=2)
+def far_apart_ints_compare_without_overflow(a, b):
+    return a < b, a >= b, min(a, b), max(a, b), 1 if a > 0 else 0
 
 
 @on([(math.inf,), (-1.5,)], traces=1)

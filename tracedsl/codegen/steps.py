@@ -42,6 +42,12 @@ _CHUNK = 4096  # Loops are counted against that in chunks of trips, so that the 
 FAILED = "failed"
 
 
+def _may_take_long(step: Step) -> bool:
+    if isinstance(step, Nest):
+        return any(axis.stop.value is None for axis in step.axes)
+    return isinstance(step, Kernel) or (isinstance(step, Invoke) and not step.unless)
+
+
 class StepEmitter:
     """Every object and block that the function holds is in a slot, so one loop can release all on any way out."""
 
@@ -238,9 +244,7 @@ class StepEmitter:
     def _repeat(self, step: Repeat) -> None:
         builder, frame, (body,) = self.builder, self.frame, step.blocks
         trips = builder.constant("i64", 2**62) if step.trips is None else frame.size(step.trips)
-        weight = 1 + sum(
-            100 if isinstance(x, Kernel) or (isinstance(x, Invoke) and not x.unless) else 0 for x in all_steps(body)
-        )
+        weight = 1 + 100 * sum(map(_may_take_long, all_steps(body)))
         length, done = max(_CHUNK // weight, 1), builder.fresh("done")
 
         def chunk(start: Value, stop: Value) -> None:

@@ -113,10 +113,11 @@ class Facts:
                 # Not zero and not negative is at least one.
                 if size + 1 in (fact, -fact) and nonnegative(size + 1):
                     return True
-            elif nonnegative(size - fact) or (relation == "==" and nonnegative(size + fact)):
+                continue
+            if nonnegative(size - fact) or (relation == "==" and nonnegative(size + fact)):
                 return True
             # An integer is not negative if d times it is above -d. So low < high bounds (low + high) // 2.
-            elif any(nonnegative(size * d + d - 1 - fact) for d in _divisors(size)):
+            if any(nonnegative(size * d + d - 1 - fact) for d in _divisors(size)):
                 return True
         return False
 
@@ -188,6 +189,11 @@ class Facts:
 
     def guard(self, condition: Condition) -> None:
         """Records a static condition that holds on this call, and learns from it."""
+        if condition.relation == ">=" and self.example(condition.size) >= 2**63:
+            # Native code would see it wrap and fail, so the symbols are pinned instead.
+            for symbol in sorted(condition.size.symbols, key=lambda symbol: symbol.key):
+                self.decide(equal(symbol.size, self.examples[symbol]))
+            return
         self.guards.append(condition)
         self._learn(condition)
 

@@ -20,7 +20,19 @@ from ..trace.convert import as_shape, asarray, to_int
 from ..trace.library import route
 from ..trace.loops import Counted, counted_range
 from ..trace.merge import Same, Scalar, hand_over, join
-from ..trace.number import Number, derived, int_size, kind_of, of_size, python_number, truth, weak_cast
+from ..trace.number import (
+    ROOMY,
+    Number,
+    derived,
+    int_size,
+    kind_of,
+    limit_of,
+    of_size,
+    python_number,
+    recipe_for,
+    truth,
+    weak_cast,
+)
 from ..trace.objects import Instance, real_object, set_attribute
 from ..trace.primitives import apply, axes, broadcast_to, iota
 from ..trace.primitives import copy as copy_array
@@ -88,6 +100,8 @@ def _pick(condition: Any, a: Any, b: Any) -> Any:
     if not isinstance(form, Scalar):
         return choose(condition, lambda: a, lambda: b)
     result = apply("where", condition.array(), *(fresh(hand_over(form, value)[0][0]) for value in (a, b)))
+    if form.kind is int:
+        return Number(int, result.read(), form.limit, recipe_for(lambda c, a, b: a if c else b, condition, a, b))
     return derived(result, lambda c, a, b: a if c else b, condition, a, b) if form.kind else as_result(result)
 
 
@@ -108,9 +122,9 @@ def _extreme(beats: Callable[[Any, Any], Any], on_sizes: Callable[..., Any]) -> 
         scores = items if key is None else list(map(route(key), items))
         best, score = items[0], scores[0]
         for item, other in zip(items[1:], scores[1:]):
-            sizes = [int_size(x) if kind_of(x) is int else None for x in (best, item)]
+            sizes = [int_size(x) if kind_of(x) is int and limit_of(x) <= ROOMY else None for x in (best, item)]
             if key is None and None not in sizes:
-                limit = max(x.limit if type(x) is Number else abs(x) for x in (best, item))
+                limit = max(limit_of(best), limit_of(item))
                 best = score = of_size(on_sizes(*sizes, current().facts.nonnegative), limit)
             else:
                 wins = truth(beats(other, score))

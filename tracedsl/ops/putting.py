@@ -11,13 +11,14 @@ from ..errors import TraceError
 from ..graph.facts import at_least, equal
 from ..graph.sizes import Size, neg, product
 from ..graph.types import BOOL
-from ..trace.array import Array
+from ..trace.array import Array, as_result
 from ..trace.context import current
 from ..trace.convert import asarray
+from ..trace.loops import Counted
 from ..trace.number import kind_of
 from ..trace.primitives import apply, axes, copy, iota, scatter, view, write
 from ..trace.registry import METHODS, PROPERTIES, implements, registers
-from ..trace.reshape import reshaped
+from ..trace.reshape import reshaped, unflatten
 from .creation import cast_unsafely
 from .indexing import without_leading_ones, write_where
 from .joining import check_cast
@@ -161,6 +162,10 @@ class Flat:
 
     def __iter__(self) -> Iterator[Array]:
         return (self[position] for position in range(len(self)))
+
+    def __td_counted__(self) -> Counted:
+        dims = self.base.dims
+        return Counted(product(dims), lambda position: as_result(view(self.base, (), unflatten(position, dims))))
 
     def __getitem__(self, key: Any) -> Array:
         found = self.copy()[key]

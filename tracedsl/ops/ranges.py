@@ -46,7 +46,8 @@ def _is_exact_step(step: Any) -> bool:
     if not _is_integral(step):
         return False
     size = as_size(step)
-    return all(current().facts.decide(at_least(_EXACT_STEP, side)) for side in (size, -size))
+    facts = current().facts
+    return facts.is_static(size) and all(facts.decide(at_least(_EXACT_STEP, side)) for side in (size, -size))
 
 
 def _range_length(start: Any, stop: Any, step: Any) -> Size:

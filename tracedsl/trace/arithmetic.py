@@ -100,11 +100,14 @@ def _unless_rounded(operation: Any, a: Any, b: Any, kind: type) -> Any:
     a, b = unless_huge(a), unless_huge(b)
     quick = _on_floats(operation, a, b, F64)
     wide = [x for x in (a, b) if kind_of(x) is int and not _fits_a_double(x)]
-    if not wide or type(quick) is not Number or current().tries:
-        for number in wide if type(quick) is Number else ():
-            refuse_overflow(abs(as_result(weak_cast(number, F64))) > NARROW)
-        return quick if type(quick) is Number or not wide else operation(pinned(a), pinned(b))
+    if not wide:
+        return quick
+    if type(quick) is not Number:
+        return operation(pinned(a), pinned(b))
     is_exact = functools.reduce(operator.and_, (abs(x * 1.0) <= float(NARROW) for x in wide))
+    if current().tries:  # No call may stand inside `try`, so there such ints are refused.
+        refuse_overflow(~as_result(weak_cast(is_exact, BOOL)))
+        return quick
     if type(is_exact) is Number:
         is_exact.recipe = None  # Guarding on it would pin the ints.
     result = choose(is_exact, lambda: quick, lambda: call(operation, (a, b), {}, Expected.like(kind())))
@@ -286,8 +289,8 @@ def _outgrows(operation: Any, a: Any, b: Any) -> bool:
         return False
     width = max(abs(facts.example(x)), 1).bit_length()
     most = 62 - width if operation is operator.lshift else 62 // width
-    is_narrow = facts.decide(at_least(2**width - 1, x)) and facts.decide(at_least(x, 1 - 2**width))
-    return not (is_narrow and facts.decide(at_least(most, y)))
+    bounds = at_least(most, y), at_least(2**width - 1, x), at_least(x, 1 - 2**width)
+    return width > 61 or not all(map(facts.decide, bounds))
 
 
 def _shift_count(count: Any) -> Any:
@@ -327,7 +330,8 @@ def _compare(operation: Any, a: Any, b: Any) -> Any:
     condition = _CONDITIONS[operation](size_of(a), size_of(b)) if is_plain else None
     if condition is not None and (answer := current().facts.prove(condition)) is not None:
         return answer
-    result = derived(operation(x, y), operation, a, b)
+    # It stays a node, because as a size it would be a difference, which may overflow.
+    result = Number(bool, operation(x, y).read(), recipe=recipe_for(operation, a, b))
     if condition is not None:
         note_implications(result, [condition.negated()], [condition])
     return result

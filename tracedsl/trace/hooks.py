@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+import numpy as np
+
 from ..errors import TraceError
 from . import arithmetic, calls, loops
 from .array import Array
 from .branches import both, branch, choose, either, is_pythons_own, negate
 from .comprehensions import Collector, fold, is_fold
 from .context import current
+from .convert import to_int
 from .library import Routed, is_library, note_change, unrouted
 from .library import route as call
 from .loops import for_loop, while_loop
@@ -87,6 +90,10 @@ def contains(item: Any, container: Any, answer: bool) -> Any:
     is_number = type(item) is Number or (type(item) is Array and item.is_scalar)
     if type(container) is Array:
         found = truth(container.__contains__(item))
+    elif (
+        is_number and issubclass(item.__class__, int | np.integer) and (items := loops.as_range(container)) is not None
+    ):
+        found = items.has(to_int(item))
     elif is_number and type(container) in (tuple, list, set, frozenset):
         found = call(any)([item == other for other in container])
     else:

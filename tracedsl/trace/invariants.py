@@ -146,7 +146,8 @@ class Invariants:
     def _bind(self, values: Mapping[str, Any], bound: Callable[[Claim], Size]) -> dict[str, Size]:
         sizes = {}
         for name in self.places:
-            if is_signed_int(number := values.get(name)):
+            number = values[name]
+            if is_signed_int(number) and number is not self.entry.values[name]:
                 claims = ([x for x in self.claims if (x.name, x.sign) == (name, sign)] for sign in (1, -1))
                 low, high = (bound(some[0]) if some else None for some in claims)
                 sizes[name] = number.size = current().bind(number.held, name, low, high)
@@ -171,10 +172,11 @@ class Invariants:
     def _holds(self, claim: Claim, end: Path) -> bool:
         if claim.name not in self.heads or claim.name not in end.sizes:
             return False
-        after = end.sizes[claim.name]
-        if claim.base != self.entry.sizes[claim.name]:
-            starts_well = self.entry._replace(facts=[]).proves(at_least(self.entry.sizes[claim.name], claim.base))
-            return starts_well and end.proves(at_least(after, claim.base))
+        start, after = self.entry.sizes[claim.name], end.sizes[claim.name]
+        if claim == (claim.name, 1, ZERO, 0) and end.proves(at_least(after, 0)):
+            return current().facts.nonnegative(start)
+        if claim.base != start:
+            return False
         margin = claim.sign * (after - self.heads[claim.name] - claim.slope)
         facts = current().facts
         if claim.sign == 1 and facts.is_static(margin) and facts.example(margin) >= 0:

@@ -65,6 +65,12 @@ class Counted:
     def __iter__(self) -> Iterator[Any]:
         return (self.item(Size.of(position)) for position in range(len(self)))
 
+    def has(self, number: Any) -> Any:
+        """`number in range(...)`, for an int."""
+        first, step = self.item(Size.of(0)), self.item(Size.of(1)) - self.item(Size.of(0))
+        position, rest = divmod(number - first, step)
+        return (rest == 0) & (position >= 0) & (position < of_size(self.span, FULL))
+
     def __getitem__(self, key: Any) -> Any:
         return list(self)[key]
 
@@ -79,8 +85,8 @@ def counted_range(*bounds: Any) -> Counted:
     if trace.facts.is_static(step):
         trace.decide(at_least(step, 0))
     span = -((start - stop) // step)
-    if span.value is not None and span.value > ROOMY and start.value is not None and step.value is not None:
-        return _endless(start.value, step.value)
+    if span.value is not None and span.value >= FULL:
+        raise TraceError("This range is too long for 64 bits. Use `itertools.count()` or `while True`.")
     return Counted(span, lambda position: of_size(start + step * position, limit), bounds)
 
 
@@ -94,7 +100,14 @@ def as_counted(value: Any) -> Counted | None:
         return Counted(value.dims[0], lambda position: value[of_size(position)])
     if type(value) is range:
         return counted_range(value.start, value.stop, value.step)
+    if hasattr(type(value), "__td_counted__"):
+        return value.__td_counted__()
     return value if type(value) is Counted else None
+
+
+def as_range(value: Any) -> Counted | None:
+    items = as_counted(value)
+    return items if items is not None and items.bounds is not None else None
 
 
 def sequence(function: Any, *operands: Any, **keywords: Any) -> Counted | None:

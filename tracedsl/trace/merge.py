@@ -113,8 +113,10 @@ def _opened(form: Form) -> Form:
         return Scalar(value.dtype, None)
     if type(value) is Opaque:
         return Scalar(OBJECT, value.kind)
-    if type(value) is Unsure or value is UNBOUND:
-        return Maybe(Same(UNUSED if value is UNBOUND else value.value))
+    if type(value) is Unsure:
+        return Maybe(Same(value.value))
+    if value is UNBOUND:
+        return Maybe(Same(UNUSED))
     if type(value) is Untypable:
         return Clash("", "", value)
     if parts := children(value):
@@ -141,16 +143,16 @@ def for_any_trip(form: Form) -> Form:
 
 
 def describe(form: Form) -> str:
-    match _opened(form):
+    opened = _opened(form)
+    match opened:
         case Scalar(dtype, kind):
             return f"a Python {kind.__name__}" if kind else f"{NAMES[dtype]}[]"
         case Reference(dtype, dims):
             return f"{NAMES[dtype]}[{', '.join('?' if size is None else str(size) for size in dims)}]"
         case Nest(layout, parts):
             return f"a {layout[0].__name__} of {len(parts)} items"
-        case Same() as same:
-            is_short = same.value is None or type(same.value) is str
-            return repr(same.value) if is_short else f"a {same.value.__class__.__name__}"
+        case Same(item):
+            return repr(item) if item is None or type(item) is str else f"a {item.__class__.__name__}"
     return "unset"
 
 
@@ -214,7 +216,7 @@ def _common_size(a: Size | None, b: Size | None, is_outer: Callable[[Size], bool
 def _common_scalar(a: Scalar, b: Scalar) -> Scalar | None:
     """Of two Python numbers the higher kind. A Python number gives way to a NumPy scalar that it would not promote."""
     if a.kind in KINDS and b.kind in KINDS:
-        wider = max(a, b, key=lambda form: (KINDS.index(form.kind), form.dtype == U64))
+        wider = a if (KINDS.index(a.kind), a.dtype == U64) >= (KINDS.index(b.kind), b.dtype == U64) else b
         return Scalar(wider.dtype, wider.kind, max(a.limit, b.limit) if wider.kind in (bool, int) else 0)
     for weak, strong in ((a, b), (b, a)):
         if weak.kind in KINDS and strong.kind is None and np.result_type(strong.dtype, weak.kind()) == strong.dtype:

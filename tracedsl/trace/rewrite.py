@@ -194,7 +194,8 @@ class _Rewriter(ast.NodeTransformer):
             return self.visit(node)
         function = _hook("sequence", node, self.visit(node.func))
         keywords = [self.visit(keyword) for keyword in node.keywords]
-        return ast.copy_location(ast.Call(function, list(map(self._iterable, node.args)), keywords), node)
+        visit = self.visit if _last_name(node.func) == "reversed" else self._iterable  # An iterator has no reverse.
+        return ast.copy_location(ast.Call(function, list(map(visit, node.args)), keywords), node)
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
         self._visit_compound(node)

@@ -11,8 +11,8 @@ from ...graph.nodes import Block
 from ...graph.types import BOOL, I64
 from ...trace.branches import RAISED, choose, run_block
 from ...trace.context import ACTIVE, NeedsUnrolling
-from ...trace.invariants import outer_sizes
 from ...trace.convert import as_size
+from ...trace.invariants import outer_sizes
 from ...trace.loops import carry
 from ...trace.number import truth
 from ..registry import operator
