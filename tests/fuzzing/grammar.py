@@ -24,7 +24,13 @@ VALUES = (
         "{a}.copy()",
         "{a}.imag - {a}.real",
     ),
-    (3, "{view}", "{view}", "{name} if p % 2 else {alias}", "{name}[::-1] if p < 4 else {alias}"),
+    (
+        3,
+        "{view}",
+        "{view}",
+        "{name} if {real_scalar} > 0 else {alias}",
+        "{name}[::-1] if {real_scalar} < 3 else {alias}",
+    ),
     (
         5,
         "np.sum({a})",

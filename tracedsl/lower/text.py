@@ -128,8 +128,8 @@ def _lines(step: Step) -> list[str]:
             rest = _indented(["else:"], _block(otherwise)) if otherwise else []
             return _indented([f"if {_expression(condition)}:"], _block(then)) + rest
         case Repeat(index, trips, go, (body,)):
-            head = f"for {index} in {'count()' if trips is None else f'range({trips})'}:"
-            return _indented([head], [f"if not {_expression(go)}: break"] * 1 + _block(body) if go else _block(body))
+            loop = f"for {index} in {'count()' if trips is None else f'range({trips})'}:"
+            return _indented([loop], [f"if not {_expression(go)}: break"] + _block(body) if go else _block(body))
         case Allocate(buffer):
             return [f"{_declared(buffer)}  # {buffer.home}"]
     assert isinstance(step, Release)
