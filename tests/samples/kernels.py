@@ -67,7 +67,7 @@ def wave_1d(start, courant, steps):
     return u
 
 
-@workload(lambda r, n: (grid(r, scaled(n, 400, 3)), scaled(n, 200, 3)))
+@workload(lambda r, n: (grid(r, scaled(n, 400, 3)), scaled(n, 300, 3)))
 def jacobi_2d(u, steps):
     v = u.copy()
     for _ in range(steps):
@@ -194,7 +194,7 @@ def triangular_solves(lower, right_sides):
     return solutions
 
 
-@workload(lambda r, n: (*system(r, scaled(n, 2500, 2)), 1e-10))
+@workload(lambda r, n: (*system(r, scaled(n, 3500, 2)), 1e-10))
 def jacobi_iteration(a, b, tolerance):
     diagonal = np.diag(a)
     x = np.zeros_like(b)
@@ -239,7 +239,7 @@ def edit_distance(a, b):
     return table[-1, -1]
 
 
-@workload(lambda r, n: (r.integers(1, 100, scaled(n, 2000, 2)), r.random(scaled(n, 2000, 2)), scaled(n, 40_000, 2)))
+@workload(lambda r, n: (r.integers(1, 100, scaled(n, 2000, 2)), r.random(scaled(n, 2000, 2)), scaled(n, 80_000, 2)))
 def knapsack(weights, values, capacity):
     best = np.zeros(capacity + 1)
     for weight, value in zip(weights, values):
@@ -276,7 +276,7 @@ def csr_matvec_by_rows(data, indices, indptr, x):
 # Signals and bytes
 
 
-@workload(lambda r, n: (grid(r, scaled(n, 1000, 2) + 8).astype(np.float32), r.random((7, 7), dtype=np.float32)))
+@workload(lambda r, n: (grid(r, scaled(n, 2000, 2) + 8).astype(np.float32), r.random((7, 7), dtype=np.float32)))
 def convolve_by_shifts(image, weights):
     height, width = image.shape[0] - weights.shape[0] + 1, image.shape[1] - weights.shape[1] + 1
     out = np.zeros((height, width), dtype=image.dtype)

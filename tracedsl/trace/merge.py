@@ -23,7 +23,19 @@ from .calls import Opaque
 from .cell import Cell
 from .context import current
 from .convert import asarray
-from .number import DEFAULT_DTYPES, FULL, KINDS, ROOMY, Number, check, kind_of, limit_of, require_in_range, weak_cast
+from .number import (
+    DEFAULT_DTYPES,
+    FULL,
+    KINDS,
+    ROOMY,
+    Number,
+    check,
+    kind_of,
+    limit_of,
+    require_in_range,
+    unless_huge,
+    weak_cast,
+)
 from .primitives import axes, empty
 from .trees import Rebuild, children, has_traced
 
@@ -233,6 +245,7 @@ def _number_as(value: Any, dtype: np.dtype) -> Array:
             "this one. Give it one type on all paths, with int() or a wider NumPy integer."
         )
 
+    value = unless_huge(value)
     if type(value) is Number and value.kind is int and dtype.kind in "iu":
         uses = set(value.uses)
         require_in_range(value, dtype, unfit)
