@@ -57,3 +57,12 @@ def test_a_whole_view_that_a_loop_carries_is_not_the_argument_itself():
 def test_a_whole_view_of_what_a_branch_chose_is_not_the_argument_itself():
     x = np.arange(3.0)
     assert td.jit(lambda x: (x if x[0] == 0 else x + 1)[:])(x).base is x
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.float16, np.float32, np.float64])
+def test_a_mask_selects_from_a_constant_of_any_width(dtype):
+    def select(mask, x):
+        return np.ones(len(mask), dtype)[mask], x[mask]
+
+    arguments = np.arange(500) % 3 > 0, np.arange(500).astype(dtype)
+    assert_same(td.jit(select)(*arguments), select(*arguments))

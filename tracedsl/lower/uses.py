@@ -131,7 +131,7 @@ class Uses:
         if a in self.incoming and b in self.incoming and self.owner[a] is self.owner[b]:
             pairs = list(zip(self.incoming[a], self.incoming[b]))
         else:
-            a, b = sorted((a, b), key=lambda node: self.place.get(self.owner.get(node, node), -1), reverse=True)
+            a, b = sorted((a, b), key=lambda node: self.place.get(self.owner.get(node) or node, -1), reverse=True)
             if a not in self.incoming:
                 return False  # Storage that is made later is new.
             pairs = [(value, b) for value in self.incoming[a]]

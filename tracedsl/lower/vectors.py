@@ -45,7 +45,9 @@ def native_lanes(nest: Nest, machine: Machine, symbol: Symbol) -> int:
         ):
             on_bits |= {store.value, *(match or ())[1:]}
     sizes = (x.dtype.itemsize for x in nest.expressions() + nest.targets() if symbol in x.symbols and x not in on_bits)
-    return machine.vector_bytes // max(sizes, default=1 if on_bits else 4)
+    # Even a constant is compressed as a vector, and LLVM's code for one wider than a register crashes.
+    compressed = (store.target.dtype.itemsize for store in nest.stores if store.mode == "compress")
+    return machine.vector_bytes // max([*sizes, *compressed], default=1 if on_bits else 4)
 
 
 def _access_cost(element: Element, symbol: Symbol, lanes: int) -> float:
