@@ -75,7 +75,7 @@ EXAMPLES = [
     ),
     Example(".view", lambda x: (x > 0).view("u1") + 0, "f32[n]"),
     Example(".view", lambda x: (x + 1).view("u1") + 0, "i32[n]"),
-    Example(".view", write_through(lambda x: x.view("i4")), "f32[n]", refused="shares memory"),
+    Example(".view", write_through(lambda x: x.view("i4")), "f32[n]"),
     Example(SCALAR_TYPES, lambda x, k: [(kind(x), kind(k)) for kind in SCALAR_TYPES], "f64[n] in 0:99, int in 0:99"),
     Example(np.uint8, lambda k: np.uint8(k), "int in -9:300"),
     Example(np.uint32, lambda x: x // np.uint32(x.shape[0]), "u32[n]"),

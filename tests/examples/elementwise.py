@@ -49,7 +49,7 @@ EXAMPLES = [
     Example([np.real, np.imag, ".real", ".imag"], lambda z: (np.real(z) + 0, np.imag(z) + 0, z.real * 2), "any[...]"),
     Example([".conj", ".conjugate"], lambda z: (z.conj(), z.conjugate()), "any[n]"),
     Example([".set real", ".set imag"], set_parts, "inexact[n], real[n]"),
-    Example([], write_through_real, "cfloat[n + 1]", refused="copy"),
+    Example([], write_through_real, "cfloat[n + 1]"),
     Example([], lambda z: (z.real, z.imag, z.conjugate(), np.real(z)), "complex"),
     Example(np.angle, lambda z: (np.angle(z), np.angle(z, deg=True)), "any[n]", exact=False),
     Example([np.isreal, np.iscomplex], lambda z: (np.isreal(z), np.iscomplex(z)), "any[...]"),

@@ -63,7 +63,12 @@ EXAMPLES = [
         sliding_window_view, lambda x, k: sliding_window_view(x, k, -1)[..., ::2, :] + 1, "i8[..., n], int in -1:5"
     ),
     Example(sliding_window_view, lambda x: sliding_window_view(x, (2, 3)), "f32[n, m]"),
-    Example(as_strided, lambda x: as_strided(x, (1,), (4,)), "f32[n + 1]", refused="sliding_window_view"),
+    Example(
+        as_strided, lambda x: as_strided(y := x.copy(), (len(y) // 2, 2), (2 * y.strides[0], y.itemsize)) * 1, "real[n]"
+    ),
+    Example(as_strided, lambda x: as_strided(x.copy(), (len(x) - 2, 3), (4, 4), writeable=False), "f32[n + 2]"),
+    Example(as_strided, lambda x: as_strided(x.copy(), (len(x) + 1,), (4,)), "f32[n]", refused="outside its array"),
+    Example(".set shape", lambda x: (setattr(y := x.copy(), "shape", (-1, 1)), y)[1], "any[n + 1]"),
     Example(
         np.concatenate, lambda x, y: (np.concatenate([x, y], -1), np.concatenate((x, y), None)), "any[n, a], any2[n, b]"
     ),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..trace import primitives
 from ..trace.array import Array, as_result
 from ..trace.convert import as_shape, asarray
 from ..trace.number import kind_of
-from ..trace.primitives import apply, broadcast_to, cast, copy, supported
+from ..trace.primitives import apply, broadcast_to, cast, copy, supported, write
 from ..trace.registry import HANDLERS, METHODS, Unfused, implements, registers
 from ..trace.reshape import is_surely_contiguous, reshape
 from .indexing import without_leading_ones
@@ -116,6 +117,15 @@ def _astype_function(x: Array, dtype: Any, /, *, copy: bool = True, device: Any 
     return astype(x, dtype, copy=copy)
 
 
+def _viewed_as(array: Array, dtype: np.dtype) -> Array:
+    pair = {dtype, array.dtype}
+    if dtype.itemsize != array.dtype.itemsize or dtype == BOOL or F16 in pair or any(x.kind == "c" for x in pair):
+        return HANDLERS["function"](_reinterpret, (array, dtype), {})
+    if array.dtype == BOOL or {x.kind for x in pair} == {"i", "u"}:
+        return cast(array, dtype)
+    return apply("bitcast", array, dtype=dtype)
+
+
 @registers(METHODS, "view")
 def _view_method(array: Array, dtype: Any = None, type: Any = np.ndarray) -> Array:
     if dtype is np.ndarray:
@@ -125,16 +135,14 @@ def _view_method(array: Array, dtype: Any = None, type: Any = np.ndarray) -> Arr
     dtype = array.dtype if dtype is None else supported(dtype)
     if dtype == array.dtype:
         return array if array.is_scalar else array[...]
-    pair = {dtype, array.dtype}
-    if dtype.itemsize != array.dtype.itemsize or dtype == BOOL or F16 in pair or any(x.kind == "c" for x in pair):
-        result = HANDLERS["function"](_reinterpret, (array, dtype), {})
-    elif array.dtype == BOOL or {x.kind for x in pair} == {"i", "u"}:
-        result = cast(array, dtype)
-    else:
-        result = apply("bitcast", array, dtype=dtype)
+    result = _viewed_as(array, dtype)
     if array.is_scalar:
         return as_result(result)
-    result.cell.pair_with(array.cell)
+    refresh, write_back = (
+        functools.partial(lambda target, source: write(target, _viewed_as(source, target.dtype)), *pair)
+        for pair in ((result, array), (array, result))
+    )
+    result.cell.mirror(array.cell, refresh, write_back)
     return Array(result.cell, read_only=array.read_only)
 
 

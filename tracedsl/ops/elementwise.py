@@ -162,7 +162,7 @@ def _part(name: str, array: Array) -> Array:
     part = apply(name, array)
     if array.is_scalar:
         return as_result(part)
-    part.cell.pair_with(array.cell)
+    part.cell.mirror(array.cell, lambda: write(part, apply(name, array)), lambda: _set_part(name, array, part))
     return Array(part.cell, read_only=array.read_only)
 
 

@@ -195,6 +195,15 @@ def _reshape_method(array: Array, first: Any, *rest: Any, order: Any = "C", copy
     return reshape(array, (first, *rest) if rest else first, order, copy=copy)
 
 
+@registers(METHODS, "set shape")
+def _set_shape(array: Array, shape: Any) -> None:
+    if not array.cell.can_rebind:
+        raise TraceError("The shape of an array from outside this block cannot be set. Use `reshape`.")
+    result = reshape(array, shape, copy=False)
+    for name in Array.__slots__:
+        object.__setattr__(array, name, getattr(result, name))
+
+
 @implements(np.ravel, method="ravel")
 def ravel(a: Any, order: Any = "C") -> Array:
     array = asarray(a)
@@ -331,9 +340,22 @@ def sliding_window_view(
     return view(array, [*dims, *windows], index, read_only=True)
 
 
-@implements(stride_tricks.as_strided, kind="refused")
-def as_strided(*arguments: Any, **keywords: Any) -> Array:
-    raise TraceError(
-        "`as_strided` reads memory without bounds checks, which cannot be compiled. "
-        "Use `sliding_window_view` with a slice, or `np.broadcast_to`."
-    )
+@implements(stride_tricks.as_strided)
+def as_strided(x: Any, shape: Any = None, strides: Any = None, subok: Any = False, writeable: Any = True) -> Array:
+    """Read-only whatever `writeable` says, because the order of writes to overlapping elements is NumPy's secret."""
+    array, trace = asarray(x), current()
+    width, way_out = array.dtype.itemsize, "Use `sliding_window_view` with a slice, or `np.broadcast_to`."
+    if not is_contiguous(array):
+        raise TraceError(f"`as_strided` of an array that is not contiguous cannot be compiled. {way_out}")
+    dims = array.dims if shape is None else as_shape(shape)
+    given = [as_size(step) for step in (array.strides if strides is None else strides)]
+    if len(given) != len(dims):
+        raise ValueError("mismatch in length of strides and shape")
+    flat = reshaping.reshaped_view(array, (product(array.dims),))[0]
+    reach = sum(((size - 1) * (step // width) for size, step in zip(dims, given)), ZERO)
+    is_used = ONE - neg(product(dims) - 1)
+    inside = [at_least(is_used * (flat.dims[0] - 1 - reach), 0), *(at_least(step, 0) for step in given)]
+    for condition in inside + [equal(step % width, 0) for step in given]:
+        trace.require(condition, lambda: TraceError(f"`as_strided` reaches outside its array's elements. {way_out}"))
+    position = sum((along * (step // width) for along, step in zip(axes(len(dims)), given)), ZERO)
+    return view(flat, dims, [position], read_only=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from ..errors import TraceError
@@ -29,6 +30,7 @@ class Cell:
         self.aliases: list[Cell] = []  # The cells that a variable of a branch or loop may stand for.
         self.twins: weakref.WeakSet[Cell] = weakref.WeakSet()
         self.may_be_read_only = False  # Whether it stands for a read-only array on some paths only.
+        self.mirrors: dict[Cell, Callable[[], None]] = {}  # Twins for sure, with what brings each up to date.
 
     def own(self) -> Node:
         """The cell's own storage, made in the block that made the cell so that all later code sees it."""
@@ -42,18 +44,35 @@ class Cell:
             twin.twins.add(self)
             self.twins.add(twin)
 
+    def mirror(self, other: Cell, refresh: Callable[[], None], write_back: Callable[[], None]) -> None:
+        """Ties this cell to one whose memory it shares in another dtype. A write to either is copied to the other."""
+        if EXACT_ALIASING in current().hints:
+            other.mirrors[self], self.mirrors[other] = refresh, write_back
+        else:
+            self.pair_with(other)
+
+    def update_mirrors(self) -> None:
+        for other, update in list(self.mirrors.items()):
+            if other.block in current().blocks:
+                back = other.mirrors.pop(self)
+                del self.mirrors[other]
+                update()
+                self.mirrors[other], other.mirrors[self] = update, back
+            elif other.pinned:
+                self.need_exact_aliasing()
+
     def need_exact_aliasing(self) -> None:
         if EXACT_ALIASING not in current().hints:
             raise Restart(EXACT_ALIASING, True)
         raise TraceError(
-            "NumPy shares memory between this array and one made from it (by `.real`, `.imag`, `.view` or the like), "
-            "and compiled code cannot. Call `.copy()` on the one that is written."
+            "NumPy shares memory between this array and one made from it in a way that compiled code "
+            "cannot follow here. Call `.copy()` on the one that is written."
         )
 
     def mark_written(self) -> None:
         seen, cells = {self}, [self]
         for cell in cells:
-            if cell.twins:
+            if cell.twins or (cell.mirrors and cell is not self):
                 cell.need_exact_aliasing()
             if cell.may_be_read_only:
                 raise TraceError("This array is read-only on some of the paths that lead here. Write to a `.copy()`.")

@@ -247,11 +247,12 @@ def write(target: Array, value: Array) -> None:
         node = spread.snapshot()
         _begin_write(target)
         target.cell.node = node
-        return
-    source = (spread if value.ndim else value).read()
-    _begin_write(target)
-    target.cell.own()
-    current().add(nodes.Update(NO_VALUE, (target.read(), source)))
+    else:
+        source = (spread if value.ndim else value).read()
+        _begin_write(target)
+        target.cell.own()
+        current().add(nodes.Update(NO_VALUE, (target.read(), source)))
+    target.cell.update_mirrors()
 
 
 def scatter(target: Array, positions: Sequence[Array], values: Array, dims: Shape, op: str | None = None) -> None:
@@ -262,6 +263,7 @@ def scatter(target: Array, positions: Sequence[Array], values: Array, dims: Shap
     _begin_write(target)
     target.cell.own()
     current().add(nodes.Scatter(NO_VALUE, (target.read(), values_node, *position_nodes), op))
+    target.cell.update_mirrors()
 
 
 def constant_value(array: Array) -> np.ndarray | None:

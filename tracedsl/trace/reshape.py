@@ -51,7 +51,7 @@ def _groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
     return groups
 
 
-def _reshaped_view(array: Array, dims: Shape) -> tuple[Array, bool]:
+def reshaped_view(array: Array, dims: Shape) -> tuple[Array, bool]:
     """The view, and whether it merges axes, which strides can do only for some layouts."""
     old, positions = array.dims, axes(len(dims))
     index, merges = [ZERO] * array.ndim, False
@@ -74,12 +74,12 @@ def _is_contiguous_part(array: Array) -> bool:
 def reshaped(array: Array, dims: Shape) -> Array:
     """A new array with the elements in C order. The caller knows that `dims` holds as many."""
     dims = tuple(map(current().facts.simplify, dims))
-    result, merges = _reshaped_view(array, dims)
+    result, merges = reshaped_view(array, dims)
     if merges and not _is_contiguous_part(array):
         # Copying first keeps divisions out of the addresses.
         whole = copy(array)
         whole.cell.own()
-        result = _reshaped_view(whole, dims)[0]
+        result = reshaped_view(whole, dims)[0]
     return copy(result, c_order=True)
 
 
@@ -87,7 +87,7 @@ def reshape(array: Array, dims: Shape, contiguous: bool = False) -> Array:
     """`ndarray.reshape`, or with `contiguous`, as for `ravel`, a result that is a view only of contiguous memory."""
     trace = current()
     dims = tuple(map(trace.facts.simplify, dims))
-    result, merges = _reshaped_view(array, dims)
+    result, merges = reshaped_view(array, dims)
     if not (merges or contiguous) or is_surely_contiguous(array):
         return result
     if EXACT_ALIASING in trace.hints:
