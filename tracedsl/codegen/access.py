@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from ..lower.vectors import SHUFFLED
 from .builder import BITS, Builder, Value, mangled, type_of
 
+LINE = 64  # Bytes in a cache line.
+_STREAMED = 24 << 20  # Bytes.
 _NEVER = 127  # A lane number that no strip reaches.
 
 
@@ -95,7 +97,8 @@ class Strip:
         builder, rows = self.builder, []
         for lane in range(self.lanes):
             row = lane if self.active is None else builder.intrinsic("smin", self.active - 1, lane)
-            rows.append(run.load(element, builder.offset(address, element, stride * row), fixed))
+            rows.append(run.load(element, start := builder.offset(address, element, stride * row), fixed))
+            prefetch(start, LINE)
         share = self.lanes // run.lanes
         vectors = [joined(rows[k : k + share]) for k in range(0, self.lanes, share)]
         for _ in range(run.lanes.bit_length() - 1):
@@ -126,6 +129,23 @@ class Strip:
         )
         name = f"llvm.masked.{how}.{mangled(value.element, value.lanes)}.{mangled('ptr', address.lanes)}"
         self.builder.call(name, "void", value, address, align, mask or self.mask())
+
+
+def prefetch(address: Value, ahead: int, to_write: bool = False) -> None:
+    builder = address.builder
+    how = (builder.constant("i32", number) for number in (to_write, 3, 1))
+    builder.call("llvm.prefetch.p0", "void", builder.offset(address, "i8", ahead), *how)
+
+
+def store_streaming(value: Value, address: Value, count: Value) -> None:
+    """Stores past the cache if the array, of `count` elements, would not stay in it. That saves reading each line."""
+    builder, width = value.builder, min(BITS[value.element] * value.lanes // 8, LINE)
+    is_aligned = (builder.convert("ptrtoint", address, "i64") & (width - 1)).equals(0)
+    builder.either(
+        (count >= _STREAMED // (BITS[value.element] // 8)) & is_aligned,
+        lambda: builder.line(f"store {value}, {address}, align {width}, !nontemporal !{{i32 1}}"),
+        lambda: builder.line(f"store {value}, {address}, align 1"),
+    )
 
 
 def joined(values: list[Value]) -> Value:

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..graph.facts import Definition, Guard
 from ..graph.sizes import Symbol
-from ..lower.nests import Program
+from ..lower.nests import Nest, Program, Repeat, all_steps
 from . import abi
 from .builder import Builder, Module, Value
 from .steps import FAILED, StepEmitter
@@ -121,5 +121,10 @@ def emit_entry(program: Program, interface: Interface, target: Target) -> tuple[
         pass_on(0)
     builder.cleared_slots(steps.objects, steps.object_count)
     builder.cleared_slots(steps.blocks, len(steps.block_slots))
+    # Without loops, the entry is glue that runs once, and LLVM's quickest code for it is good enough.
+    has_loops = any(
+        isinstance(x, Repeat) or (isinstance(x, Nest) and x.vector) for x in all_steps(program.steps, False)
+    )
+    builder.attributes = "" if has_loops else "optnone noinline"
     builder.finish("entry")
     return str(module), steps.kept

@@ -16,6 +16,7 @@ from .folds import Accumulator, count_of
 from .frame import Frame, stored_as
 from .point import Point
 from .scalar import emit_op
+from .streams import look_ahead
 
 Positions = list[dict[Symbol, Value]]  # One for each jammed copy.
 
@@ -103,8 +104,7 @@ class _NestEmitter:
         is_even = length is not None and length % lanes == 0
         if self.can_mask and self.nest.jammed and self.nest.folded:
             return inner(start, Strip(builder, lanes, stop - start))
-        if is_even or builder.target.has_masks:
-            # One masked loop compiles in half the time of a loop and a tail, and runs as fast.
+        if is_even or (builder.target.has_masks and not self.nest.has_tail):
             with builder.count(start, stop, lanes) as index:
                 return inner(
                     index, Strip(builder, lanes, None if is_even else builder.intrinsic("smin", stop - index, lanes))
@@ -171,6 +171,9 @@ class _NestEmitter:
 
     def _body(self, positions: Positions, strip: Strip) -> None:
         builder, points = self.builder, [self.point(loops, strip) for loops in positions]
+        if self.frame.caller and strip.lanes > 1 and not (self.nest.has_tail and strip.active):
+            for point in points:
+                look_ahead(point)
         transposes = self.nest.jammed and not self.nest.folded
         if transposes:
             self._load_transposed(points)

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from ..graph.sizes import Size, Symbol, Term
+from ..graph.sizes import Size, Symbol, Term, product
 from ..graph.types import BOOL, F16, F64
 from ..lower.nests import Apply, Buffer, Element, Expression, Immediate, Indirect, Lookup, Nest, Position
 from ..lower.order import slope
-from .access import Strip, read
+from .access import Strip, read, store_streaming
 from .builder import Value, element_of
 from .frame import Frame, emit_size, size_terms, stored_as
 from .scalar import emit_op
@@ -190,6 +190,8 @@ class Point:
         if self.vector is None:
             return builder.line(f"store {value}, {self.address(element)}{self._region(buffer)}")
         value, step = builder.coerce(value, kind, self.strip.lanes), slope(element, self.vector)
+        if step == 1 and self.fixed and self.strip.active is None and may_stream(element, self.nest):
+            return store_streaming(value, self.address(element), self.size(product(buffer.shape)))
         if step in (1, -1):
             return (self.strip.store if step == 1 else self.strip.store_backwards)(value, self.address(element))
         if step is not None and self.strip.can_interleave(kind, step.value):
@@ -234,6 +236,12 @@ class Point:
             )
             remaining.set(length >> 1)
         return found.get()
+
+
+def may_stream(element: Element, nest: Nest) -> bool:
+    """Whether the nest fills a new result from end to end, and does not read it."""
+    is_whole = element.buffer.home == "object" and nest.vector and element.offset == nest.vector.size
+    return bool(is_whole) and all(load.buffer is not element.buffer for load in nest.loads())
 
 
 def _is_piecewise_affine(size: Size, symbol: Symbol) -> bool:

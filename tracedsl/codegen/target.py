@@ -53,7 +53,7 @@ def _machine(triple: str, cpu: str, attributes: str) -> llvm.TargetMachine:
     # A second, 32-bit path around each division of sizes costs more to compile than it saves.
     attributes += ",-idivq-to-divl" * triple.startswith("x86")
     return llvm.Target.from_triple(triple).create_target_machine(
-        cpu=cpu, features=attributes, opt=2, reloc="pic", codemodel="small", jit=True
+        cpu=cpu, features=attributes, opt=1, reloc="pic", codemodel="small", jit=True
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -234,6 +234,7 @@ class Nest:
     lanes: int = 1
     jammed: Symbol | None = None  # The axis of which `copies` iterations run side by side, in registers.
     copies: int = 1
+    has_tail: bool = False  # Whether whole vectors get a loop without masks, even on a target that has them.
     resumed: Symbol | None = None  # The axis over blocks of a long sum. Each block adds to what the last one stored.
     _expressions: tuple[int, list[Expression]] = (0, [])
 
@@ -272,7 +273,7 @@ class Nest:
     def rewritten(self, rewrite: Rewriter, axes: list[Axis] | None = None, folded: int | None = None) -> Nest:
         stores = [store.rewritten(rewrite) for store in self.stores]
         axes, folded = self.axes if axes is None else axes, self.folded if folded is None else folded
-        return Nest(list(axes), stores, folded, self.vector, self.lanes, self.jammed, self.copies, self.resumed)
+        return replace(self, axes=list(axes), stores=stores, folded=folded, _expressions=(0, []))
 
 
 @dataclass(slots=True, eq=False)
@@ -359,13 +360,13 @@ class Program:
     results: list[Passed]
 
 
-def all_steps(steps: list[Step]) -> Iterator[Step]:
-    """Every step, those inside blocks and kernels too."""
+def all_steps(steps: list[Step], in_kernels: bool = True) -> Iterator[Step]:
+    """Every step, those inside blocks too."""
     for step in steps:
         yield step
         for block in step.blocks if isinstance(step, Choose | Repeat) else ():
-            yield from all_steps(block)
-        if isinstance(step, Kernel):
+            yield from all_steps(block, in_kernels)
+        if isinstance(step, Kernel) and in_kernels:
             yield from step.nests
 
 

@@ -6,6 +6,7 @@ Tiles depend on sizes alone, never on the number of threads, so neither do resul
 from __future__ import annotations
 
 import itertools
+from dataclasses import replace
 
 from ..graph.facts import at_least
 from ..graph.sizes import ONE, ZERO, Size, Symbol, ceil_divide, larger, nonnegative, product, smaller
@@ -35,6 +36,7 @@ from .vectors import Machine, native_lanes, transposed_axis, vector_axis, vector
 
 _TILE = 4096  # Elements in a tile: few enough for its temporaries to stay in the first-level cache.
 _PARTS, _SHORTEST_PART = 64, 8192  # A long fold is cut into at most so many parts, of at least so many elements.
+_LIGHT = 24
 _INLINE = 256  # A nest of at most so many trips runs in place, with no kernel.
 
 
@@ -123,6 +125,8 @@ class Scheduler:
             return self._compress(nest)
         if is_slice or (trips.value is not None and trips.value <= _INLINE):
             return self.steps.append(nest)
+        # Masks slow a light loop by a fifth. A heavy one does not notice, and would take long to compile twice.
+        nest.has_tail = nest.cost() <= _LIGHT and not nest.jammed
         if "scatter" in nest.modes or (not nest.outputs and "scan" in nest.modes):
             return self.steps.append(self._cut([nest], {})[0])
         if not nest.outputs or self._folds_columns(nest):
@@ -140,7 +144,7 @@ class Scheduler:
             blocks[axis.symbol] = _block(inside, multiple) if depth < 2 else ONE
             inside *= axis.stop
         if across := transposed_axis(nest):
-            blocks = dict.fromkeys(blocks, ONE) | {nest.axes[-1].symbol: Size.of(64), across: Size.of(64)}
+            blocks = dict.fromkeys(blocks, ONE) | {nest.axes[-1].symbol: Size.of(1024), across: Size.of(32)}
         self.steps.append(self._cut([nest], {axis.symbol: blocks[axis.symbol] for axis in outputs})[0])
 
     def _packed(self, nest: Nest, whole: bool = False) -> Nest:
@@ -186,7 +190,7 @@ class Scheduler:
                 op = "add" if store.op in ("dot", "count") else store.op
                 finals.append(Store(target, part, "fold", op, origin=store.origin))
             stores.append(store)
-        kernel.nests = [Nest(nest.axes, stores, nest.folded, nest.vector, nest.lanes, nest.jammed, nest.copies)]
+        kernel.nests = [replace(nest, stores=stores, _expressions=(0, []))]
         outputs = nest.outputs
         final = Nest([*outputs, tile], finals, 1)
         if outputs:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..graph.sizes import Symbol
 from .nests import Apply, Axis, Element, Expression, Nest, Position
-from .order import distance, lies_across, slope, typical
+from .order import distance, lies_across, slope
 
 SHUFFLED = 4  # Strides up to this are whole vectors and a shuffle.
 
@@ -55,14 +55,19 @@ def _access_cost(element: Element, symbol: Symbol, lanes: int) -> float:
     return 0.5 if step == 0 else 1 if step == 1 else 3 if step <= SHUFFLED else 3 * lanes
 
 
+def _length(axis: Axis) -> int:
+    """A loop whose length is not constant is taken to be long."""
+    return 512 if axis.stop.value is None else max(axis.stop.value, 1)
+
+
 def _cost(nest: Nest, axis: Axis | None, machine: Machine) -> float:
     """Instructions for each element, with `axis` as the vector, or with none."""
     if axis is None:
         # A fold waits for its last step, and the vector math branches.
         return nest.cost() * (1 + 9 * (nest.cost() > 30)) + 1 + 6 * nest.folded
-    lanes, innermost, length = native_lanes(nest, machine, axis.symbol), nest.axes[-1], max(typical(axis.stop), 1)
+    lanes, innermost, length = native_lanes(nest, machine, axis.symbol), nest.axes[-1], _length(axis)
     accesses = {(x.buffer, x.offset): x for x in nest.accesses() if x.buffer.home != "register"}.values()
-    depth = max(typical(innermost.stop), 1)
+    depth = _length(innermost)
     total = float(nest.cost())
     for element in accesses:
         total += _access_cost(element, axis.symbol, lanes) / (1 if innermost.symbol in element.symbols else depth)

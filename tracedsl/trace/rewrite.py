@@ -8,9 +8,9 @@ globals: the tracer supplies both.
 from __future__ import annotations
 
 import ast
-import copy
 import dis
 import functools
+import pickle
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -354,7 +354,7 @@ def rewritten(function: FunctionType) -> CodeType | None:
     if _REWRITTEN.get(key) is None:
         if len(_REWRITTEN) > 1000:
             _REWRITTEN.clear()
-        tree = copy.deepcopy(definition(function))
+        tree = pickle.loads(pickle.dumps(definition(function)))  # A deep copy, and the quickest.
         if tree is None:
             return None
         tree.args.defaults, tree.args.kw_defaults = [], [None] * len(tree.args.kwonlyargs)

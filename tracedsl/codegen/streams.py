@@ -1,0 +1,29 @@
+"""Asks for memory ahead of a loop. The processor does so by itself only for plain loads, and not for masked ones."""
+
+from __future__ import annotations
+
+from ..graph.sizes import product
+from ..lower.order import slope
+from .access import LINE, prefetch
+from .point import Point, may_stream
+
+# In bytes. Rows that run side by side are short, and a small array is in the cache already.
+_AHEAD, _AHEAD_IN_TILE, _SMALL = 4096, 256, 1 << 20
+
+
+def look_ahead(point: Point) -> None:
+    """For each array that the innermost loop walks through once."""
+    builder, nest = point.builder, point.nest
+    if nest.vector is None or nest.vector is not nest.axes[-1].symbol:
+        return
+    loops, targets = {axis.symbol for axis in nest.axes}, nest.targets()
+    streams = {
+        (x.buffer, x.offset - x.offset.terms.get((), 0)): x
+        for x in nest.loads() + [x for x in targets if not (nest.has_tail and may_stream(x, nest))]
+        if x.buffer.home in ("given", "heap", "object") and loops <= x.symbols and slope(x, nest.vector) == 1
+    }
+    for element in streams.values():
+        width, ahead = element.dtype.itemsize, builder.constant("i64", _AHEAD_IN_TILE if nest.jammed else _AHEAD)
+        ahead = builder.select(point.size(product(element.buffer.shape)) > _SMALL // width, ahead, 0)
+        for start in range(0, point.strip.lanes * width, LINE):
+            prefetch(builder.offset(point.address(element), "i8", ahead), start, to_write=element in targets)
