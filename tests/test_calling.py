@@ -162,7 +162,9 @@ def test_a_trace_error_names_the_line_and_the_way_out_with_no_frame_of_ours():
     def listed(x):
         return x[x > 2].tolist()
 
-    with pytest.raises(td.TraceError, match=r"test_calling.py:\d+, in listed: return x\[x > 2\].tolist\(\)\n.") as caught:
+    with pytest.raises(
+        td.TraceError, match=r"test_calling.py:\d+, in listed: return x\[x > 2\].tolist\(\)\n."
+    ) as caught:
         listed(X)
     assert not any(frame.filename.startswith(PACKAGE) for frame in traceback.extract_tb(caught.value.__traceback__))
 

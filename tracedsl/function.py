@@ -27,7 +27,7 @@ from .graph.sizes import Symbol
 from .likeness import Likeness
 from .parameters import Parameters
 from .pipeline import Compiled, compile_variant, layouts
-from .runtime.library import load_entry, native_callable
+from .runtime.library import call_directly, load_entry, native_callable
 from .runtime.link import COMPILING
 from .runtime.objects import may_overlap
 from .trace.calls import Surprise
@@ -250,6 +250,9 @@ class Function(Likeness[R], Generic[P, R]):
                 return without_our_frames(error)
 
         return native_callable("td_relay", watched)
+
+
+call_directly(Function)
 
 
 def _check_writes(sources: list[Source], values: list[Any]) -> None:

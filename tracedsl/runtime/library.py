@@ -23,6 +23,7 @@ _NUMPY_ABI = 0x02000000
 _NUMPY_API = {"PyArray_ScalarAsCtype": 62, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182}
 _NUMPY_API |= {"PyArray_SetBaseObject": 282, "PyDataMem_SetHandler": 304}
 _FASTCALL_WITH_KEYWORDS = 0x82
+_TYPE_FLAGS, _HAVE_VECTORCALL, _METHOD_DESCRIPTOR = 21, 1 << 11, 1 << 17
 
 
 def _python_function(name: str, returns: Any, *parameters: Any) -> Any:
@@ -92,6 +93,16 @@ FOREVER.append(_CALLABLES)
 def native_callable(name: str, own: Any) -> Callable[..., Any]:
     """The runtime's function of that name as a builtin, with `own` as its first argument."""
     return _new_builtin(_CALLABLES[name], own, None)
+
+
+def call_directly(kind: type) -> None:
+    """Lets CPython call instances of a `partial` subclass without packing arguments, and as methods without `__get__`.
+
+    Only types written in C can ask for either, so this sets their flags.
+    """
+    flags = ctypes.c_ulong.from_address(id(kind) + 8 * _TYPE_FLAGS)
+    if flags.value == kind.__flags__:
+        flags.value |= _HAVE_VECTORCALL | _METHOD_DESCRIPTOR
 
 
 def load_entry(text: str, thorough: bool, otherwise: Any, arrange: Any, kept: Any) -> Callable[..., Any]:

@@ -237,12 +237,11 @@ def route(function: Any) -> Any:
         return lambda *arguments, **keywords: HANDLERS["text"](function, False, *arguments, **keywords)
     if is_pure(function) or (isinstance(function, type) and issubclass(function, BaseException)):
         return function
-    if type(function) is FunctionType or isinstance(function, type):
-        if is_users(known := current().outside.known(function)):
-            return known
+    if isinstance(function, FunctionType | type) and is_users(known := current().outside.known(function)):
+        return known
     raise TraceError(
-        f"`{getattr(function, '__qualname__', type(function).__name__)}` is not known to be pure, so a compiled function "
-        "could not repeat what it does. Call it outside, and pass its result in."
+        f"`{getattr(function, '__qualname__', type(function).__name__)}` is not known to be pure, so a compiled "
+        "function could not repeat what it does. Call it outside, and pass its result in."
     )
 
 

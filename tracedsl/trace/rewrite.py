@@ -34,6 +34,11 @@ def _method(owner: str, name: str, at: ast.AST, *arguments: Any) -> ast.Call:
     return ast.copy_location(ast.Call(ast.Attribute(_name(owner), name, ast.Load()), values, []), at)
 
 
+def _copied(tree: Any) -> Any:
+    """Several times quicker than `copy.deepcopy`."""
+    return pickle.loads(pickle.dumps(tree))
+
+
 def _hook(name: str, at: ast.AST, *arguments: Any) -> ast.Call:
     return _method("__td__", name, at, *arguments)
 
@@ -240,12 +245,12 @@ class _Rewriter(ast.NodeTransformer):
         name, first = _last_name(node.func), node.args[0] if node.args else None
         if not (isinstance(first, ast.GeneratorExp | ast.ListComp) and _can_defer(node)):
             return self._call(node)
-        original = copy.deepcopy(node) if name in _FOLDS and len(node.args) <= 2 and not node.keywords else None
+        original = _copied(node) if name in _FOLDS and len(node.args) <= 2 and not node.keywords else None
         is_collected = name in _COLLECTORS and _is_plain_list(first)
         call = self._collecting(node) if is_collected else self._call(node)
         if original is None:
             return call
-        test = _hook("is_fold", node, self.visit(copy.deepcopy(original.func)), len(original.args))
+        test = _hook("is_fold", node, self.visit(_copied(original.func)), len(original.args))
         return ast.copy_location(ast.IfExp(test, self._folding(original), call), node)
 
     def _folding(self, node: Any) -> ast.expr:
@@ -354,7 +359,7 @@ def rewritten(function: FunctionType) -> CodeType | None:
     if _REWRITTEN.get(key) is None:
         if len(_REWRITTEN) > 1000:
             _REWRITTEN.clear()
-        tree = pickle.loads(pickle.dumps(definition(function)))  # A deep copy, and the quickest.
+        tree = _copied(definition(function))
         if tree is None:
             return None
         tree.args.defaults, tree.args.kw_defaults = [], [None] * len(tree.args.kwonlyargs)
