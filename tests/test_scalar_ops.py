@@ -69,6 +69,8 @@ def expected(name, *operands):
     if name in OVERFLOWS:
         exact, limits = OVERFLOWS[name](*(x.astype(object) for x in operands)), np.iinfo(operands[0].dtype)
         return (exact < limits.min) | (exact > limits.max)
+    if name == "from_end":
+        return np.where(operands[0] < 0, operands[0] + operands[1], operands[0])
     if name == "power":
         unsigned = f"u{operands[0].itemsize}"
         return np.power(*(x.view(unsigned) for x in operands)).view(operands[0].dtype)

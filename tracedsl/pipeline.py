@@ -15,7 +15,7 @@ from .lower.fuse import keep_in_registers, merge
 from .lower.memory import plan_memory
 from .lower.nests import Program, Repeat, all_steps
 from .lower.schedule import schedule
-from .lower.simplify import drop_unused
+from .lower.simplify import drop_unused, flatten_branches
 from .lower.stages import stage
 from .lower.variants import Variant, layout_of
 from .lower.vectors import Machine
@@ -50,7 +50,7 @@ def compile_variant(
     may_specialise: bool = True,
 ) -> Compiled:
     """`values` and `sizes` are those of the recording's sources and symbols on the call that asks for the variant."""
-    graph = drop_unused(recording.graph.copy())
+    graph = flatten_branches(drop_unused(recording.graph.copy()))
     given = layouts(recording, values)
     variant = Variant(
         {new: given[old] for old, new in zip(recording.graph.inputs, graph.inputs) if old in given}, sizes

@@ -56,6 +56,7 @@ class _NestEmitter:
         )
         self.accumulators: dict[tuple[Store, int, int], Accumulator] = {}  # By store, copy and lanes.
         self.counters: dict[tuple[int, int], Variable] = {}  # The trips left in the block, by lanes and period.
+        self.found = ""  # The label after the folded loops.
         self.rows_left = self.builder.constant("i64", 1)  # Along the jammed axis, from the first copy on.
         self.cursor = self._first_cursor() if "compress" in nest.modes else None
 
@@ -133,7 +134,10 @@ class _NestEmitter:
         }
         periods = dict.fromkeys((key[2], x.period) for key, x in self.accumulators.items() if x.period)
         self.counters = {key: self.builder.variable("i32", key[1]) for key in periods}
-        self._loop(depth, positions, strip)
+        self.found = self.builder.fresh("found")
+        with self.builder.scope(hoist=True):
+            self._loop(depth, positions, strip)
+            self.builder.land(self.found)
         points = [self.point(loops, strip) for loops in positions]
         if nest.resumed:
             with self.builder.when(points[0].first_lane(nest.resumed) > 0):
@@ -163,6 +167,10 @@ class _NestEmitter:
                 running = self.accumulators[store, copy, point.strip.lanes].add(point)
                 if store.mode == "scan":
                     point.store(store.target, running)
+                match = self.accumulators[store, copy, point.strip.lanes].match
+                if match and len(self.nest.stores) == self.nest.folded == 1:
+                    # No later position can be less.
+                    self.builder.jump_if(running < point.value(match[2]), self.found)
             elif store.mode == "compress":
                 self._append(point, store)
             else:

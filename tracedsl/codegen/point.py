@@ -161,7 +161,7 @@ class Point:
         vector, offset = self.vector, element.offset
         assert vector is not None
         if step is not None:
-            is_open = step.symbols != step.atoms or any(symbol.low is None for symbol in step.symbols)
+            is_open = step.symbols != step.atoms or any(symbol.low is None or symbol.high == 1 for symbol in step.symbols)
             return self.size(step).equals(1) if is_open else None
         terms = [term for term in dict.fromkeys(offset.walk()) if vector in term.symbols]
         sizes = [offset, *(operand for term in terms for operand in term.operands)]

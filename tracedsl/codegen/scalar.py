@@ -85,11 +85,33 @@ def _shift_right_signed(a: Value, count: Value) -> Value:
 
 
 def _overflows(operation: str, a: Value, b: Value) -> Value:
-    builder = a.builder
-    a, b = builder.alike(a, b)
+    builder, limit = a.builder, 1 << (BITS[a.element] - 1)
+    a, b = builder.alike(*((b, a) if a.constant is not None and operation != "ssub" else (a, b)))
+    if operation == "smul" and (b.constant or 0) > 0:
+        # A range test leaves LLVM free to multiply by shifts and additions.
+        return (a > (limit - 1) // b.constant) | (a < -(limit // b.constant))
     name = f"llvm.{operation}.with.overflow.{mangled(a.element, a.lanes)}"
     pair = builder.call(name, f"{{{a.type}, {type_of('i1', a.lanes)}}}", a, b, pure=True)
     return builder.pure("i1", a.lanes, f"extractvalue {pair}, 1", pair)
+
+
+def _from_end(index: Value, length: Value) -> Value:
+    builder = index.builder
+
+    def wrapped() -> Value:
+        return builder.select(index < 0, index + length, index)
+
+    if max(index.lanes, length.lanes) > 1:
+        return wrapped()
+
+    def emit() -> Value:
+        # The bounds check that follows has the same test, so an ordinary index costs one branch for both.
+        result = builder.variable(index.element, index)
+        with builder.when(builder.compare("uge", index, builder.intrinsic("smax", length, 0)), rarely=True):
+            result.set(wrapped())
+        return result.get()
+
+    return builder.once("from_end", [index, length], emit)
 
 
 def _integer_power(base: Value, exponent: Value) -> Value:
@@ -194,5 +216,6 @@ EMITTERS = {
     "add_overflows": Emitters(signed=partial(_overflows, "sadd")),
     "subtract_overflows": Emitters(signed=partial(_overflows, "ssub")),
     "multiply_overflows": Emitters(signed=partial(_overflows, "smul")),
+    "from_end": Emitters(signed=_from_end),
     "sqrt": Emitters(_intrinsic("sqrt")),
 }

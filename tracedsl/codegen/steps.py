@@ -13,6 +13,7 @@ from ..graph.sizes import ONE, ZERO, Size, Symbol, product
 from ..graph.types import OBJECT
 from ..lower.nests import (
     Allocate,
+    Apply,
     Buffer,
     Choose,
     Define,
@@ -22,6 +23,7 @@ from ..lower.nests import (
     Move,
     Nest,
     Passed,
+    Position,
     Reference,
     Release,
     Repeat,
@@ -40,6 +42,18 @@ from .point import Point
 _BETWEEN_POLLS = 2**22  # Units of about a nanosecond between two looks for Ctrl-C.
 _CHUNK = 4096  # Loops are counted against that in chunks of trips, so that the trips themselves stay free of it.
 FAILED = "failed"
+
+
+def _walks_an_array(loop: Repeat) -> bool:
+    """Whether a loop of scalar code is soon over, because each trip takes it further along some array."""
+    (body,) = loop.blocks
+    if loop.trips is None or any(isinstance(step, Repeat) for step in all_steps(body)):
+        return False
+    nests = [step for step in body if isinstance(step, Nest)]
+    indices = [size for nest in nests for element in nest.accesses() for size in element.index]
+    wrapped = (x.arguments[0] for nest in nests for x in nest.expressions() if isinstance(x, Apply) and x.op == "from_end")
+    lines = (size.linear_in(loop.index) for size in indices + [x.size for x in wrapped if isinstance(x, Position)])
+    return not any(isinstance(step, Nest) and step.axes for step in all_steps(body)) and any(line and line[0].value for line in lines)
 
 
 def _may_take_long(step: Step) -> bool:
@@ -163,12 +177,14 @@ class StepEmitter:
             case Kernel():
                 self._keep_constants(step.nests)
                 name, captured = emit_kernel(frame, step)
+                # Kernels in a loop feed each other, so threads pay less there: they pass their data between caches.
+                work = frame.magnitude(step.work) * (0.25 if step.in_loop else 1)
                 tiles = frame.size(product(tile.stop for tile in step.tiles))
                 arguments = (
                     Value(builder, f"@{name}", "ptr"),
                     array_of(builder, captured),
                     tiles,
-                    frame.magnitude(step.work),
+                    work,
                 )
                 self.checked(builder.call("td_run", "i64", *arguments))
             case Define(symbol, value):
@@ -261,7 +277,7 @@ class StepEmitter:
 
         self._loops += 1
         with builder.scope(hoist=True):
-            if trips.constant is not None and trips.constant <= length:
+            if (trips.constant is not None and trips.constant <= length) or (weight == 1 and _walks_an_array(step)):
                 chunk(builder.constant("i64", 0), trips)
             else:
                 with builder.count(0, trips, length) as start:

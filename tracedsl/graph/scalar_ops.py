@@ -63,6 +63,8 @@ SCALAR_OPS = {
         ScalarOp("add_overflows", 2, "i"),
         ScalarOp("subtract_overflows", 2, "i"),
         ScalarOp("multiply_overflows", 2, "i"),
+        # An index and a length: the index, counted from the end if it is negative.
+        ScalarOp("from_end", 2, "i"),
         ScalarOp("sqrt", 1, "f", 10),
         ScalarOp("hypot", 2, "f", 20),
         ScalarOp("arctan2", 2, "f", 40),

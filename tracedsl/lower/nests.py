@@ -282,7 +282,8 @@ class Kernel:
 
     tiles: list[Axis]
     nests: list[Nest]
-    work: Size = ZERO  # Roughly in cycles.
+    work: Size = ZERO  # In sixteenths of a cycle.
+    in_loop: bool = False
 
 
 @dataclass(slots=True, eq=False)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import collections
+import itertools
 
 from ..graph.sizes import ZERO, Size, Symbol
-from .nests import LOOPS, Axis, Element, Nest, Position, Rewriter
+from .nests import LOOPS, Axis, Element, Nest, Position, Rewriter, free_symbols
 
 UNROLLED = 4  # A constant innermost axis up to this long is unrolled.
 _TYPICAL = 500
@@ -15,7 +16,7 @@ class _Typical(collections.UserDict[Symbol, int]):
     def __missing__(self, symbol: Symbol) -> int:
         # The strides of an unknown layout are taken to fall from the first axis to the last.
         axis = symbol.name.partition(".strides[")[2].rstrip("]")
-        return 2 ** (40 - int(axis)) if axis else _TYPICAL
+        return 2 ** (40 - int(axis)) if axis else 1 if symbol.high == 1 else _TYPICAL
 
 
 def typical(size: Size) -> int:
@@ -71,13 +72,11 @@ def can_join(nest: Nest, depth: int) -> bool:
     outer, inner = nest.axes[depth : depth + 2]
     if depth + 1 == len(nest.outputs) or nest.modes - {"assign", "fold"}:
         return False
-    if any(isinstance(x, Position) and {outer.symbol, inner.symbol} & x.size.symbols for x in nest.expressions()):
-        return False
-    for element in nest.accesses():
-        if element.buffer.home != "register":
-            lines = [element.offset.linear_in(axis.symbol) for axis in (outer, inner)]
-            if lines[0] is None or lines[1] is None or lines[0][0] != lines[1][0] * inner.stop:
-                return False
+    sizes = [x.size for x in nest.expressions() if isinstance(x, Position)]
+    for size in sizes + [x.offset for x in nest.accesses() if x.buffer.home != "register"]:
+        lines = [size.linear_in(axis.symbol) for axis in (outer, inner)]
+        if lines[0] is None or lines[1] is None or lines[0][0] != lines[1][0] * inner.stop:
+            return False
     return True
 
 
@@ -97,6 +96,24 @@ def join_loops(nest: Nest, first: int = 0) -> Nest:
     for depth in reversed(range(first, len(nest.axes) - 1)):
         if can_join(nest, depth):
             nest = joined(nest, depth)
+    return nest
+
+
+def split_loops(nest: Nest) -> Nest:
+    """Makes two loops of one whose addresses divide it, as in a reshape of memory that is not contiguous."""
+    if nest.modes & {"scan", "compress"} or any(store.op == "count" for store in nest.stores):
+        return nest
+    terms = [term for element in nest.accesses() for term in element.offset.walk() if term.kind == "//"]
+    for term, (depth, axis) in itertools.product(sorted(terms, key=lambda term: term.key), enumerate(nest.axes)):
+        length = term.operands[1]
+        if term.operands[0].symbol is axis.symbol and free_symbols(length).isdisjoint(LOOPS):
+            count, rest = axis.stop.divide(length)
+            if rest == 0:
+                outer, inner = Axis(Symbol("outer"), count), Axis(Symbol("inner", 0, length - 1), length)
+                axes = [*nest.axes[:depth], outer, inner, *nest.axes[depth + 1 :]]
+                rewrite = Rewriter({axis.symbol: outer.symbol.size * length + inner.symbol.size})
+                nest = nest.rewritten(rewrite, axes, nest.folded + (depth >= len(nest.outputs)))
+                return split_loops(renumbered(nest, [axis.symbol for axis in axes]))
     return nest
 
 

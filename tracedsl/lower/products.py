@@ -14,6 +14,7 @@ from .variants import Variant
 from .vectors import Machine, fitted, native_lanes
 
 MANY_ROWS = 48
+
 _BLOCK = 512
 _PACKED_CONSTANTS: dict[tuple[object, ...], np.ndarray] = {}
 

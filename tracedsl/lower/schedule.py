@@ -60,6 +60,9 @@ class Scheduler:
                 self._alone(join_loops(item[0]), in_loop)
             else:
                 self._together(item)
+        for step in done if in_loop else ():
+            if isinstance(step, Kernel):
+                step.in_loop = True
         return done
 
     def _is_tiled_product(self, nest: Nest) -> bool:
@@ -161,7 +164,10 @@ class Scheduler:
             return self._in_parts(self._packed(nest, whole=True))
         nest = self._packed(nest)
         panel = nest.axes[len(batch)]
-        blocks = {axis.symbol: ONE for axis in batch} | {row.symbol: Size.of(16 * nest.copies), panel.symbol: ONE}
+        # Many rows for each pass over a panel, as long as that leaves the threads enough tiles.
+        share = product(axis.stop for axis in (*batch, row, panel)) // (32 * nest.copies)
+        rows = smaller(larger(share, 8), 64) * nest.copies
+        blocks = {axis.symbol: ONE for axis in batch} | {row.symbol: rows, panel.symbol: ONE}
         return self.steps.append(self._cut([nest], blocks)[0])
 
     def _part(self, nest: Nest, axis: Axis) -> Size:
@@ -174,8 +180,9 @@ class Scheduler:
         """Folds each part of the outermost folded loop by itself, and then the parts."""
         axis = nest.axes[len(nest.outputs)]
         length = larger(self._part(nest, axis), 2)
-        kernel, _ = self._cut([nest], {axis.symbol: length})
-        (tile,), finals = kernel.tiles, []
+        outputs, is_wide = nest.outputs, len(nest.outputs) == 1 and nest.axes[0].stop.value is None
+        kernel, _ = self._cut([nest], {axis.symbol: length} | ({outputs[0].symbol: Size.of(_TILE)} if is_wide else {}))
+        tile, finals = kernel.tiles[0], []
         stores = []
         for store in nest.stores:
             target = store.target
@@ -191,11 +198,11 @@ class Scheduler:
                 finals.append(Store(target, part, "fold", op, origin=store.origin))
             stores.append(store)
         kernel.nests = [replace(nest, stores=stores, _expressions=(0, []))]
-        outputs = nest.outputs
         final = Nest([*outputs, tile], finals, 1)
         if outputs:
             final.vector, final.lanes = nest.vector, nest.lanes
-        self.steps += [kernel, final]
+        self.steps.append(kernel)
+        self.steps.append(self._cut([final], {outputs[0].symbol: Size.of(1024)})[0] if is_wide else final)
 
     def _compress(self, nest: Nest) -> None:
         """Each part starts where the counts of those before it say."""

@@ -1,4 +1,4 @@
-"""Removes what a graph computes in vain: unused nodes, and variables of branches and loops that nothing reads."""
+"""Rewrites a graph before lowering: drops what nothing reads, and flattens short branches."""
 
 from __future__ import annotations
 
@@ -8,20 +8,27 @@ from ..graph.nodes import (
     Branch,
     Call,
     Check,
+    Constant,
     Copy,
     Graph,
+    Index,
     Input,
     Loop,
+    Map,
     Node,
     Scatter,
     Update,
+    View,
     base_of,
     blocks_of,
     results_of,
     sizes_of,
     walk,
 )
+from ..graph.scalar_ops import SCALAR_OPS
 from ..graph.sizes import Symbol
+
+_SHORT_BRANCH = 16
 
 
 def incoming(graph: Graph) -> dict[Node, tuple[Node, ...]]:
@@ -83,6 +90,50 @@ def drop_unused(graph: Graph) -> Graph:
                     prune(inner)
 
     prune(graph.body)
+    return graph
+
+
+def _is_cheap(node: Node) -> bool:
+    """Whether the node may as well run on a path that does not need it."""
+    if node.shape or any(operand.shape or isinstance(operand, View | Copy) or getattr(operand, "by_reference", 0) for operand in node.operands):
+        return False
+    return isinstance(node, Constant | Index | Check) or (isinstance(node, Map) and (SCALAR_OPS[node.op].cost <= 2 or _divides_by_constant(node)))
+
+
+def _divides_by_constant(node: Map) -> bool:
+    return node.dtype.kind in "iu" and node.op in ("floor_divide", "remainder") and isinstance(node.operands[1], Constant)
+
+
+def flatten_branches(graph: Graph) -> Graph:
+    """Turns each short branch between numbers into `where`, in place. A check in it would keep LLVM from doing so."""
+    replaced: dict[Node, Node] = {}
+
+    def flattened(branch: Branch) -> list[Node]:
+        (test,), nodes = branch.operands, []
+        skipped = Map(test.type, (test,), "invert")
+        for block, is_skipped in zip(branch.blocks, (skipped, test)):
+            for node in block.nodes:
+                if isinstance(node, Check):
+                    nodes.append(Map(test.type, (node.operands[0], is_skipped), "bitwise_or"))
+                    node.operands = (nodes[-1], *node.operands[1:])
+                nodes.append(node)
+        for result, *values in zip(branch.results, *(block.yields for block in branch.blocks)):
+            replaced[result] = Map(result.type, (test, *values), "where", origin=branch.origin)
+        return [skipped, *nodes, *(replaced[result] for result in branch.results)]
+
+    def visit(block: Block) -> None:
+        nodes: list[Node] = []
+        for node in block.nodes:
+            node.operands = tuple(replaced.get(operand, operand) for operand in node.operands)
+            for inner in blocks_of(node):
+                visit(inner)
+            inside = [x for inner in blocks_of(node) for x in inner.nodes]
+            on_numbers = all(not (x.shape or x.by_reference or x.dtype == object) for x in results_of(node))
+            is_short = len(inside) <= _SHORT_BRANCH and all(map(_is_cheap, inside))
+            nodes += flattened(node) if isinstance(node, Branch) and node.results and on_numbers and is_short else [node]
+        block.nodes, block.yields = nodes, tuple(replaced.get(value, value) for value in block.yields)
+
+    visit(graph.body)
     return graph
 
 

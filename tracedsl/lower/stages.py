@@ -46,7 +46,7 @@ from .nests import (
     position,
     walk,
 )
-from .order import UNROLLED, memory_order, renumbered, unroll_short
+from .order import UNROLLED, memory_order, renumbered, split_loops, unroll_short
 from .uses import Uses, is_affine, why_stored
 from .variants import C_ORDER, Variant, layout_strides
 
@@ -96,6 +96,13 @@ def _loops(shape: Shape, first: int = 0) -> tuple[list[Axis], Index]:
     symbols = iter(LOOPS[first:])
     axes = [None if size == 1 else Axis(next(symbols), size) for size in shape]
     return [axis for axis in axes if axis], tuple(axis.symbol.size if axis else ZERO for axis in axes)
+
+
+def _layout(index: Index, value: Expression) -> tuple[int, ...]:
+    """The axes from outermost to innermost, as they lie in what the value reads."""
+    order = memory_order([x.symbol for x in index if x.symbol], [x for x in walk(value) if isinstance(x, Element)])
+    places = (index.index(symbol.size) for symbol in order)
+    return tuple(next(places) if x.symbol else k for k, x in enumerate(index))
 
 
 def _is_short(node: Node) -> bool:
@@ -182,8 +189,8 @@ class Stager:
 
     def emit(self, axes: list[Axis], folded: int, stores: list[Store]) -> None:
         """Adds a nest, with its loops in the order of its target and the folded ones in that of its loads."""
-        nest, count = Nest(axes, stores, folded), len(axes) - folded
-        order = [axis.symbol for axis in axes]
+        nest = split_loops(Nest(axes, stores, folded))
+        order, count = [axis.symbol for axis in nest.axes], len(nest.outputs)
         if stores[0].mode != "scatter":
             order = memory_order(order[:count], nest.targets()) + memory_order(order[count:], nest.loads())
         self.steps.append(unroll_short(renumbered(nest, order)))
@@ -214,12 +221,7 @@ class Stager:
             how = {"mode": "scan", "op": node.op} if folds else {}
         else:
             value = self.value(node, index)
-        moving = [size.symbol for size in index if size.symbol]
-        order = moving if c_order else memory_order(moving, [x for x in walk(value) if isinstance(x, Element)])
-        places = iter(index.index(symbol.size) for symbol in order)
-        buffer = self.new_buffer(
-            node.dtype, node.shape, tuple(next(places) if x.symbol else k for k, x in enumerate(index))
-        )
+        buffer = self.new_buffer(node.dtype, node.shape, None if c_order else _layout(index, value))
         buffer.reason = reason
         self.emit(
             [axis for axis in axes if axis not in folds] + folds,
@@ -307,7 +309,9 @@ class Stager:
         self.emit(axes, 0, self.stores(buffer, written, value, node.origin, **how))
 
     def concat(self, node: nodes.Concat) -> None:
-        buffer, start = self.new_buffer(node.dtype, node.shape), ZERO
+        first = _loops(node.operands[0].shape)[1]
+        order = None if self.uses.of[node].c_order else _layout(first, self.value(node.operands[0], first))
+        buffer, start = self.new_buffer(node.dtype, node.shape, order), ZERO
         buffer.reason = "it joins several arrays"
         for part in node.operands:
             axes, index = _loops(part.shape)

@@ -18,7 +18,7 @@ from ..trace.convert import as_size, asarray
 from ..trace.elements import element
 from ..trace.loops import Counted
 from ..trace.number import SMALL, check, kind_of, of_condition, of_size
-from ..trace.primitives import apply, axes, broadcast_shapes, cast, compress, copy, gather, iota, literal, reduce, view
+from ..trace.primitives import apply, axes, broadcast_shapes, cast, compress, copy, gather, iota, reduce, view
 from ..trace.registry import FUNCTIONS
 from ..trace.reshape import reshaped
 from ..trace.trees import has_traced
@@ -103,7 +103,11 @@ def checked_index(index: Size, length: Size, axis: int) -> Size:
     slacks += [] if position == index else [index + length]
     conditions = [at_least(slack, 0) for slack in slacks]
     if len(slacks) == 2 and all(trace.facts.decide(condition) is None for condition in conditions):
-        conditions = [equal(neg(slacks[0]) + neg(slacks[1]), 0)]
+        given, limit = iota((), index), iota((), length)
+        place = apply("from_end", given, limit)
+        is_inside = apply("less", cast(place, U64), cast(limit, U64))
+        check(is_inside, lambda at, size: _out_of_bounds(at, axis, size), of_size(index), of_size(length))
+        return trace.bind(place.read(), "place", 0, length - 1)
     for condition in conditions:
         trace.require(condition, lambda at, size: _out_of_bounds(at, axis, size), index, length)
     return position
@@ -149,7 +153,7 @@ def checked_positions(indices: Array, length: Size, axis: int, dims: Shape | Non
         check(inside | empty, fail, low if signed else high, high, of_size(length))
     if not signed:
         return positions
-    return apply("where", apply("less", positions, literal(0, I64)), apply("add", positions, size), positions)
+    return apply("from_end", positions, size)
 
 
 def _surely_below(size: Size, length: Size) -> bool:

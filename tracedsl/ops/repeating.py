@@ -162,7 +162,7 @@ def tile(A: Any, reps: Any) -> Array:
         length = array.dims[axis]
         count = _times(given, length)
         if count != 1:
-            array = along(array, axis, length * count, ZERO if length == 1 else _modulo(axes(axis + 1)[axis], length))
+            array = _merged_with_copies(array, axis, count, axis)
     return copy(array)
 
 
@@ -186,15 +186,14 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     if counts.ndim:
         return taken(array, _repeated_positions(cast(broadcast_to(counts, (length,)), I64)), axis)
     count = _times(repeats, length)
-    if count.value is not None:
-        # A new axis keeps the division out of the addresses.
-        positions, dims = axes(array.ndim + 1), array.dims
-        spread = view(
-            array, (*dims[: axis + 1], count, *dims[axis + 1 :]), positions[: axis + 1] + positions[axis + 2 :]
-        )
-        return reshaped(spread, (*dims[:axis], length * count, *dims[axis + 1 :]))
-    position = ZERO if length == 1 else axes(axis + 1)[axis] // larger(count, 1)
-    return copy(along(array, axis, length * count, position), c_order=True)
+    return _merged_with_copies(array, axis, count, axis + 1)
+
+
+def _merged_with_copies(array: Array, axis: int, count: Size, place: int) -> Array:
+    """Broadcasts along a new axis at `place`, and merges that with `axis`, so that no address needs a division."""
+    positions, dims = axes(array.ndim + 1), array.dims
+    spread = view(array, (*dims[:place], count, *dims[place:]), positions[:place] + positions[place + 1 :])
+    return reshaped(spread, (*dims[:axis], dims[axis] * count, *dims[axis + 1 :]))
 
 
 def cycled(values: Array, count: Size) -> Array:

@@ -132,7 +132,8 @@ def broadcast_to(array: Array, dims: Shape) -> Array:
         else:
             step = 1 - _is_one(size)
             trace.require(equal((size - wanted) * step, 0), _cannot_broadcast, size, wanted)
-            index.append(position if trace.facts.is_static(size) else position * step)
+            is_static = trace.facts.is_static(size)
+            index.append(position if is_static else position * trace.bind(trace.size_node(step), "step", 0, 1))
     return view(array, tuple(map(trace.facts.simplify, dims)), index[::-1], read_only=True)
 
 
