@@ -135,6 +135,8 @@ class Point:
             address = self.address(element)
             return read(builder, kind, 1, f"load {kind}, {address}{self._region(buffer)}", fixed, address)
         step = slope(element, self.vector)
+        if step == 1 and buffer.is_padded:
+            return Strip(builder, self.strip.lanes).load(kind, self.address(element), fixed)
         if step in (1, -1):
             return (self.strip.load if step == 1 else self.strip.load_backwards)(kind, self.address(element), fixed)
         if step is not None and step.value is not None and self.strip.can_interleave(kind, step.value):
@@ -161,7 +163,9 @@ class Point:
         vector, offset = self.vector, element.offset
         assert vector is not None
         if step is not None:
-            is_open = step.symbols != step.atoms or any(symbol.low is None or symbol.high == 1 for symbol in step.symbols)
+            is_open = step.symbols != step.atoms or any(
+                symbol.low is None or symbol.high == 1 for symbol in step.symbols
+            )
             return self.size(step).equals(1) if is_open else None
         terms = [term for term in dict.fromkeys(offset.walk()) if vector in term.symbols]
         sizes = [offset, *(operand for term in terms for operand in term.operands)]

@@ -51,9 +51,13 @@ def _walks_an_array(loop: Repeat) -> bool:
         return False
     nests = [step for step in body if isinstance(step, Nest)]
     indices = [size for nest in nests for element in nest.accesses() for size in element.index]
-    wrapped = (x.arguments[0] for nest in nests for x in nest.expressions() if isinstance(x, Apply) and x.op == "from_end")
+    wrapped = (
+        x.arguments[0] for nest in nests for x in nest.expressions() if isinstance(x, Apply) and x.op == "from_end"
+    )
     lines = (size.linear_in(loop.index) for size in indices + [x.size for x in wrapped if isinstance(x, Position)])
-    return not any(isinstance(step, Nest) and step.axes for step in all_steps(body)) and any(line and line[0].value for line in lines)
+    return not any(isinstance(step, Nest) and step.axes for step in all_steps(body)) and any(
+        line and line[0].value for line in lines
+    )
 
 
 def _may_take_long(step: Step) -> bool:
@@ -202,7 +206,8 @@ class StepEmitter:
             case Invoke(unless=None):
                 self._invoke(step)
             case Invoke(function, arguments, _, origin, unless) if unless:
-                with builder.when(~Point(frame).value(unless), rarely=True):
+                # Keeps the test whole: LLVM would branch on its parts, and one of those may be anybody's guess.
+                with builder.when(~Point(frame).value(unless), rarely=True, notes=", !unpredictable !{}"):
                     self.call(returning_errors(function, origin), arguments)  # type: ignore[arg-type]
                     builder.jump(FAILED)
             case Move():

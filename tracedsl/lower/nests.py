@@ -35,6 +35,7 @@ class Buffer:
     strides: Shape  # In elements.
     home: Home = "heap"
     value: Any = None  # A constant's array.
+    is_padded: bool = False  # Whether its rows are filled out to whole vectors, so that loads need no mask.
     aliases: set[Buffer] = field(default_factory=set)  # Other buffers that may be the same memory.
     reason: str = ""  # Why its value is stored and not inlined into its readers, in words for the user.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..graph.facts import at_least
 from ..graph.sizes import Size, Symbol, ceil_divide, larger, smaller
-from .nests import Axis, Buffer, Element, Nest, Rewriter, Store, dense_strides
+from .nests import Axis, Buffer, Element, Immediate, Nest, Rewriter, Store, dense_strides
 from .order import slope
 from .variants import Variant
 from .vectors import Machine, fitted, native_lanes
@@ -33,7 +33,7 @@ def is_worth_tiling(nest: Nest, variant: Variant) -> bool:
     return ready or variant.ask(at_least(row.stop, 8), True)
 
 
-def tile_product(nest: Nest, machine: Machine, variant: Variant, whole: bool) -> tuple[list[Nest], Nest]:
+def tile_product(nest: Nest, machine: Machine, variant: Variant, whole: bool) -> tuple[list[list[Nest]], Nest]:
     """The nests that pack the column operands into panels, and the product with a loop over panels around its rows.
 
     Unless the fold is to stay `whole`, a dot product is summed a block at a time, which bounds its error and keeps
@@ -60,11 +60,14 @@ def tile_product(nest: Nest, machine: Machine, variant: Variant, whole: bool) ->
             axes = [*(axis for axis in batch if axis.symbol in load.symbols), Axis(panel, panels), inner]
             shape = (*(axis.stop for axis in axes), Size.of(width))
             buffer = Buffer(f"{load.buffer.name}_packed{len(packed)}", load.dtype, shape, dense_strides(shape))
+            buffer.is_padded = True
             target = Element(load.dtype, buffer, (*(axis.symbol.size for axis in axes), column.symbol.size))
             source = Rewriter(shift)(load)
             packed[source.buffer, source.offset] = target
             if not (is_constant and len(axes) == 2 and _pack_constant(load, buffer, inner, column)):
-                packs.append(Nest([*axes, within], [Store(target, source, origin=nest.stores[0].origin)]))
+                spare = Axis(column.symbol, Size.of(width), within.stop)
+                fills = [(within, source), (spare, Immediate(load.dtype, 0))][: 1 + (within.stop != width)]
+                packs.append([Nest([*axes, x], [Store(target, y, origin=nest.stores[0].origin)]) for x, y in fills])
     rewrite = Rewriter(shift, lambda element: packed.get((element.buffer, element.offset), element))
     tiled = nest.rewritten(rewrite, [*batch, Axis(panel, panels), row, within, inner])
     if not whole and nest.stores[0].op == "dot" and (inner.stop.value or _BLOCK + 1) > _BLOCK:

@@ -152,10 +152,11 @@ class Scheduler:
 
     def _packed(self, nest: Nest, whole: bool = False) -> Nest:
         packs, tiled = tile_product(nest, self.machine, self.variant, whole)
-        for pack in packs:
-            vectorise(pack, self.machine)
+        for pack, *padding in packs:
+            for part in (pack, *padding):
+                vectorise(part, self.machine)
             blocks = {axis.symbol: ONE for axis in pack.axes[:-2]} | {pack.axes[-2].symbol: Size.of(256)}
-            self.steps.append(self._cut([pack], blocks)[0])
+            self.steps.append(self._cut([pack, *padding], blocks)[0])
         return tiled
 
     def _product(self, nest: Nest) -> None:

@@ -95,13 +95,20 @@ def drop_unused(graph: Graph) -> Graph:
 
 def _is_cheap(node: Node) -> bool:
     """Whether the node may as well run on a path that does not need it."""
-    if node.shape or any(operand.shape or isinstance(operand, View | Copy) or getattr(operand, "by_reference", 0) for operand in node.operands):
+    if node.shape or any(
+        operand.shape or isinstance(operand, View | Copy) or getattr(operand, "by_reference", 0)
+        for operand in node.operands
+    ):
         return False
-    return isinstance(node, Constant | Index | Check) or (isinstance(node, Map) and (SCALAR_OPS[node.op].cost <= 2 or _divides_by_constant(node)))
+    return isinstance(node, Constant | Index | Check) or (
+        isinstance(node, Map) and (SCALAR_OPS[node.op].cost <= 2 or _divides_by_constant(node))
+    )
 
 
 def _divides_by_constant(node: Map) -> bool:
-    return node.dtype.kind in "iu" and node.op in ("floor_divide", "remainder") and isinstance(node.operands[1], Constant)
+    return (
+        node.dtype.kind in "iu" and node.op in ("floor_divide", "remainder") and isinstance(node.operands[1], Constant)
+    )
 
 
 def flatten_branches(graph: Graph) -> Graph:
@@ -130,7 +137,9 @@ def flatten_branches(graph: Graph) -> Graph:
             inside = [x for inner in blocks_of(node) for x in inner.nodes]
             on_numbers = all(not (x.shape or x.by_reference or x.dtype == object) for x in results_of(node))
             is_short = len(inside) <= _SHORT_BRANCH and all(map(_is_cheap, inside))
-            nodes += flattened(node) if isinstance(node, Branch) and node.results and on_numbers and is_short else [node]
+            nodes += (
+                flattened(node) if isinstance(node, Branch) and node.results and on_numbers and is_short else [node]
+            )
         block.nodes, block.yields = nodes, tuple(replaced.get(value, value) for value in block.yields)
 
     visit(graph.body)
