@@ -218,7 +218,7 @@ class Scheduler:
     def _together(self, nests: list[Nest]) -> None:
         depth = shared_depth(nests)
         temporaries = self._temporaries(nests, depth)
-        row, multiple = ONE, 1
+        row, multiple, extent = ONE, 1, nests[0].axes[depth - 1].stop
         for place, nest in enumerate(nests):
             length = product(axis.stop for axis in (nest.outputs if is_product(nest) else nest.axes)[depth:])
             row = length if typical(length) > typical(row) else row
@@ -229,8 +229,9 @@ class Scheduler:
                 vectorise(nest, self.machine)
                 multiple = max(multiple, nest.lanes if nest.vector is LOOPS[depth - 1] and nest.folded else 1)
         block = self._named(larger(_block(row, multiple), 2 if multiple > 1 else 1), "block")
+        rows = self._named(smaller(block, extent), "rows") if temporaries else block
         kernel, starts = self._cut(nests, dict.fromkeys(LOOPS[: depth - 1], ONE) | {LOOPS[depth - 1]: block})
-        smaller_ones = {buffer: _scratch(buffer, axes, block) for buffer, axes in temporaries.items()}
+        smaller_ones = {buffer: _scratch(buffer, axes, rows) for buffer, axes in temporaries.items()}
 
         def into_scratch(element: Element) -> Element:
             if element.buffer not in temporaries:

@@ -77,9 +77,9 @@ def reshaped(array: Array, dims: Shape) -> Array:
     result, merges = reshaped_view(array, dims)
     if merges and not _is_contiguous_part(array):
         # Copying first keeps divisions out of the addresses.
-        whole = copy(array)
+        whole = copy(array, c_order=True)
         whole.cell.own()
-        result = reshaped_view(whole, dims)[0]
+        return reshaped_view(whole, dims)[0]
     return copy(result, c_order=True)
 
 
@@ -94,7 +94,7 @@ def reshape(array: Array, dims: Shape, contiguous: bool = False) -> Array:
         return result if _numpy_makes_view(array, dims, contiguous) else reshaped(array, dims)
     twin = reshaped(array, dims)
     twin.cell.pair_with(array.cell)
-    return Array(twin.cell, read_only=array.read_only)
+    return Array(twin.cell, twin.dims, twin.index, read_only=array.read_only)
 
 
 def cell_strides(array: Array) -> list[Size]:
