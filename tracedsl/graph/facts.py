@@ -84,6 +84,7 @@ class Facts:
         self.local: list[Condition] = []
         self._guarded: list[Condition] = []
         self._replaced: dict[Symbol, Size] = {}
+        self._simplified: dict[Size, Size] = {}  # Good until the next guard.
 
     def is_static(self, size: Size) -> bool:
         return size.symbols <= self.examples.keys()
@@ -95,7 +96,9 @@ class Facts:
         """An equal size, wherever in the program it stands."""
         if size.symbols.isdisjoint(self._replaced) and not any(isinstance(atom, Term) for atom in size.atoms):
             return size
-        return size.rebuild(lambda symbol: self._replaced.get(symbol, symbol.size), self._always_nonnegative)
+        if size not in self._simplified:
+            self._simplified[size] = size.rebuild(lambda x: self._replaced.get(x, x.size), self._always_nonnegative)
+        return self._simplified[size]
 
     def _always_nonnegative(self, size: Size) -> bool:
         return self._follows(size, self._guarded)
@@ -196,6 +199,7 @@ class Facts:
             return
         self.guards.append(condition)
         self._learn(condition)
+        self._simplified.clear()
 
     def _learn(self, condition: Condition) -> None:
         size, relation = condition

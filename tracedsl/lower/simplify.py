@@ -116,7 +116,8 @@ def flatten_branches(graph: Graph) -> Graph:
     replaced: dict[Node, Node] = {}
 
     def flattened(branch: Branch) -> list[Node]:
-        (test,), nodes = branch.operands, []
+        (test,) = branch.operands
+        nodes: list[Node] = []
         skipped = Map(test.type, (test,), "invert")
         for block, is_skipped in zip(branch.blocks, (skipped, test)):
             for node in block.nodes:

@@ -1,7 +1,8 @@
 """NumPy's functions, written on the tracer's primitives. Importing a module here registers its functions."""
 
-from . import (  # noqa: F401  # noqa: F401  # noqa: F401  # noqa: F401
+from . import (  # noqa: F401
     attributes,
+    builtins,
     callbacks,
     called,
     counting,

@@ -48,7 +48,7 @@ def length(value: Any) -> Any:
         value = value.__td_array__()
     if type(value) is Array and value.ndim:
         return of_size(value.dims[0])
-    return type(value).__len__(value) if type(value) is Instance else len(value)
+    return Instance.__dict__["__len__"](value) if type(value) is Instance else len(value)
 
 
 implements(range)(counted_range)

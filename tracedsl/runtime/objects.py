@@ -17,7 +17,7 @@ from .support import Words, give_if, held, native, raise_if
 _ROW_WORDS = len(SourceRow._fields_)
 _UNUSABLE = -2
 _STEPS = Words(len(STEPS))
-_STEPS.values[:] = STEPS
+_STEPS.values[:] = list(STEPS)  # type: ignore[call-overload]
 _EQUAL = 2  # Py_EQ
 
 
