@@ -95,7 +95,7 @@ class _NestEmitter:
             self.rows_left = stop - index
             # Copies past the end repeat the last row. That saves a product a second loop for the remainder, and
             # keeps in bounds the loads that are hoisted out of a copy that is skipped.
-            rows = [builder.intrinsic("smin", index + copy, stop - 1) for copy in range(1, nest.copies)]
+            rows = [_opaque(builder.intrinsic("smin", index + copy, stop - 1)) for copy in range(1, nest.copies)]
             return self.emit(depth + 1, [positions[0] | {axis.symbol: row} for row in (index, *rows)], strip)
 
     def _strips(self, axis: Axis, start: Value, stop: Value, inner: Callable[[Value, Strip], None]) -> None:

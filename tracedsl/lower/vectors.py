@@ -103,11 +103,14 @@ def transposed_axis(nest: Nest) -> Symbol | None:
     return next((x.symbol for load in loads for x in nest.axes[:-1] if lies_across(load, last, x.symbol)), None)
 
 
+def _can_mask(nest: Nest, machine: Machine) -> bool:
+    return machine.has_masks or (machine.vector_bytes == 32 and all(x.dtype.itemsize >= 4 for x in nest.accesses()))
+
+
 def _transposes_in_registers(nest: Nest, machine: Machine) -> bool:
     """Runs a few rows side by side, so that a transposed operand is loaded in whole runs, if that is worth its code."""
     last, widths = nest.axes[-1], {x.dtype.itemsize for x in nest.accesses()}
-    can_mask = machine.has_masks or (machine.vector_bytes == 32 and min(widths) >= 4)
-    if (across := transposed_axis(nest)) is None or not can_mask or nest.cost() > 24:
+    if (across := transposed_axis(nest)) is None or not _can_mask(nest, machine) or nest.cost() > 24:
         return False
     lanes = min(fitted(native_lanes(nest, machine, last.symbol), last), 16)
     if lanes < 4:
@@ -129,6 +132,9 @@ def vectorise(nest: Nest, machine: Machine) -> None:
     irregular |= any(isinstance(x, Position) and axis.symbol in x.symbols for x in nest.expressions()) and not folds
     # Several vectors in flight hide the latency of a fold, and of the long chains in the vector math.
     in_flight = 1 if irregular or cost > 200 or "compress" in nest.modes else 4 if folds == 1 and cost <= 12 else 2
+    if not _can_mask(nest, machine):
+        # What is left of a row runs an element at a time, so keep that short.
+        in_flight = min(in_flight, max(16 // native_lanes(nest, machine, axis.symbol), 1))
     nest.vector, nest.lanes = axis.symbol, fitted(native_lanes(nest, machine, axis.symbol) * in_flight, axis)
     if nest.lanes == 1:
         nest.vector = None
