@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from typing import Literal
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from .vectors import Machine, fitted, native_lanes
 MANY_ROWS = 48
 
 _BLOCK = 512
+Plan = Literal["alone", "grouped", "deep"]
 _PACKED_CONSTANTS: dict[tuple[object, ...], np.ndarray] = {}
 
 
@@ -33,11 +35,12 @@ def is_worth_tiling(nest: Nest, variant: Variant) -> bool:
     return ready or variant.ask(at_least(row.stop, 8), True)
 
 
-def tile_product(nest: Nest, machine: Machine, variant: Variant, whole: bool) -> tuple[list[list[Nest]], Nest]:
-    """The nests that pack the column operands into panels, and the product with a loop over panels around its rows.
+def tile_product(nest: Nest, machine: Machine, variant: Variant, plan: Plan) -> tuple[list[list[Nest]], Nest]:
+    """The nests that pack each column operand into panels, and the product with a loop over panels around its rows.
 
-    Unless the fold is to stay `whole`, a dot product is summed a block at a time, which bounds its error and keeps
-    that block of the panel in the cache for all rows.
+    A product that is `alone` packs one panel at a time, into scratch memory. One that is `grouped` with other nests
+    packs them all beforehand, and one that is `deep` only if it must, as its operands are the largest arrays there are.
+    Except in that one, a dot product is summed a block at a time, which bounds its error.
     """
     *batch, row, column, inner = nest.axes
     lanes = native_lanes(nest, machine, column.symbol)
@@ -45,37 +48,44 @@ def tile_product(nest: Nest, machine: Machine, variant: Variant, whole: bool) ->
     width = fitted(lanes * (4 if wide else 2), column)
     vectors = -(-width // lanes)
     copies = min((machine.vector_registers * 3 // 4) // vectors, 8 if nest.cost() <= 5 else 4, row.stop.value or 8)
-    panel, panels = Symbol("panel"), ceil_divide(column.stop, width)
-    within = Axis(column.symbol, smaller(width, column.stop - panel.size * width) if panels != 1 else column.stop)
-    shift = {column.symbol: panel.size * width + column.symbol.size}
-    packs = []
-    packed: dict[tuple[Buffer, Size], Element] = {}
+    panel = Axis(Symbol("panel"), ceil_divide(column.stop, width))
+    first = panel.symbol.size * width
+    within = Axis(column.symbol, smaller(width, column.stop - first) if panel.stop != 1 else column.stop)
+    shift = {column.symbol: first + column.symbol.size}
+    packs, packed = [], {}
     for load in _column_loads(nest):
-        is_constant = load.buffer.home == "constant"
-        if (
-            slope(load, column.symbol) != 1
-            or is_constant
-            or (wide and variant.ask(at_least(row.stop, MANY_ROWS), True))
-        ):
-            axes = [*(axis for axis in batch if axis.symbol in load.symbols), Axis(panel, panels), inner]
-            shape = (*(axis.stop for axis in axes), Size.of(width))
-            buffer = Buffer(f"{load.buffer.name}_packed{len(packed)}", load.dtype, shape, dense_strides(shape))
-            buffer.is_padded = True
-            target = Element(load.dtype, buffer, (*(axis.symbol.size for axis in axes), column.symbol.size))
-            source = Rewriter(shift)(load)
+        around = [*(axis for axis in batch if axis.symbol in load.symbols), panel]
+        target = _panel_element(load, [*around, inner], column, width)
+        source = Rewriter(shift)(load)
+        if load.buffer.home == "constant" and len(around) == 1 and _pack_constant(load, target.buffer, inner, column):
             packed[source.buffer, source.offset] = target
-            if not (is_constant and len(axes) == 2 and _pack_constant(load, buffer, inner, column)):
-                spare = Axis(column.symbol, Size.of(width), within.stop)
-                fills = [(within, source), (spare, Immediate(load.dtype, 0))][: 1 + (within.stop != width)]
-                packs.append([Nest([*axes, x], [Store(target, y, origin=nest.stores[0].origin)]) for x, y in fills])
+            continue
+        # Rows that are far apart get in each other's way in the cache.
+        is_spread = plan != "deep" and (wide or machine.vector_registers <= 16)
+        if slope(load, column.symbol) != 1 or (is_spread and variant.ask(at_least(row.stop, MANY_ROWS), True)):
+            if plan == "alone":
+                around, target = [], _panel_element(load, [inner], column, width)
+                target.buffer.home = "scratch"
+            packed[source.buffer, source.offset] = target
+            fills = [(within, source), (Axis(column.symbol, Size.of(width), within.stop), Immediate(load.dtype, 0))]
+            stores = [(axis, Store(target, value, origin=nest.stores[0].origin)) for axis, value in fills]
+            packs.append(
+                [Nest([*around, inner, axis], [store]) for axis, store in stores[: 1 + (within.stop != width)]]
+            )
     rewrite = Rewriter(shift, lambda element: packed.get((element.buffer, element.offset), element))
-    tiled = nest.rewritten(rewrite, [*batch, Axis(panel, panels), row, within, inner])
-    if not whole and nest.stores[0].op == "dot" and (inner.stop.value or _BLOCK + 1) > _BLOCK:
+    tiled = nest.rewritten(rewrite, [*batch, panel, row, within, inner])
+    if plan != "deep" and nest.stores[0].op == "dot" and (inner.stop.value or _BLOCK + 1) > _BLOCK:
         block = tiled.resumed = Symbol("block")
         tiled.axes[-1] = Axis(inner.symbol, smaller(block.size * _BLOCK + _BLOCK, inner.stop), block.size * _BLOCK)
         tiled.axes.insert(-3, Axis(block, larger(ceil_divide(inner.stop, _BLOCK), 1)))
     tiled.vector, tiled.lanes, tiled.jammed, tiled.copies = column.symbol, width, row.symbol, copies
     return packs, tiled
+
+
+def _panel_element(load: Element, axes: list[Axis], column: Axis, width: int) -> Element:
+    shape = (*(axis.stop for axis in axes), Size.of(width))
+    buffer = Buffer(f"{load.buffer.name}_packed", load.dtype, shape, dense_strides(shape), is_padded=True)
+    return Element(load.dtype, buffer, tuple(axis.symbol.size for axis in (*axes, column)))
 
 
 def _pack_constant(load: Element, buffer: Buffer, inner: Axis, column: Axis) -> bool:

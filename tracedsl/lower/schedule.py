@@ -30,12 +30,13 @@ from .nests import (
     position,
 )
 from .order import join_loops, typical
-from .products import MANY_ROWS, is_worth_tiling, tile_product
+from .products import MANY_ROWS, Plan, is_worth_tiling, tile_product
 from .variants import Variant
 from .vectors import Machine, native_lanes, transposed_axis, vector_axis, vectorise
 
 _TILE = 4096  # Elements in a tile: few enough for its temporaries to stay in the first-level cache.
 _PARTS, _SHORTEST_PART = 64, 8192  # A long fold is cut into at most so many parts, of at least so many elements.
+_SMALL_OPERAND = 2**17
 _LIGHT = 24
 _INLINE = 256  # A nest of at most so many trips runs in place, with no kernel.
 
@@ -78,10 +79,10 @@ class Scheduler:
         if not nest.outputs or nest.modes & {"scatter", "compress"} or self._folds_columns(nest):
             return False
         if is_product(nest):
-            # A large constant operand would pass through the cache once for each small block of rows.
-            operand = (nest.axes[-1].stop * nest.axes[-2].stop).value or 0
+            # A large operand would pass through the cache once for each small block of rows.
+            is_small = at_least(_SMALL_OPERAND, nest.axes[-1].stop * nest.axes[-2].stop)
             rows = product(axis.stop for axis in nest.axes[:-2])
-            return operand <= 2**16 and self.variant.ask(at_least(rows, MANY_ROWS), True)
+            return self.variant.ask(is_small, True) and self.variant.ask(at_least(rows, MANY_ROWS), True)
         return not transposed_axis(nest)
 
     def _named(self, size: Size, name: str) -> Size:
@@ -150,26 +151,31 @@ class Scheduler:
             blocks = dict.fromkeys(blocks, ONE) | {nest.axes[-1].symbol: Size.of(1024), across: Size.of(32)}
         self.steps.append(self._cut([nest], {axis.symbol: blocks[axis.symbol] for axis in outputs})[0])
 
-    def _packed(self, nest: Nest, whole: bool = False) -> Nest:
-        packs, tiled = tile_product(nest, self.machine, self.variant, whole)
-        for pack, *padding in packs:
-            for part in (pack, *padding):
-                vectorise(part, self.machine)
-            blocks = {axis.symbol: ONE for axis in pack.axes[:-2]} | {pack.axes[-2].symbol: Size.of(256)}
-            self.steps.append(self._cut([pack, *padding], blocks)[0])
-        return tiled
+    def _tiled(self, nest: Nest, plan: Plan) -> tuple[list[Nest], Nest]:
+        """The nests that pack a panel within each tile, and the product. Packing that comes before is done here."""
+        packs, tiled = tile_product(nest, self.machine, self.variant, plan)
+        for part in itertools.chain(*packs):
+            vectorise(part, self.machine)
+        if plan == "alone":
+            return list(itertools.chain(*packs)), tiled
+        for pack in packs:
+            *around, inner, _ = pack[0].axes
+            self.steps.append(self._cut(pack, {axis.symbol: ONE for axis in around} | {inner.symbol: Size.of(256)})[0])
+        return [], tiled
 
     def _product(self, nest: Nest) -> None:
         *batch, row, column, inner = nest.axes
         if not batch and self.variant.ask(at_least(inner.stop, 8 * row.stop * column.stop + 1024), False):
-            return self._in_parts(self._packed(nest, whole=True))
-        nest = self._packed(nest)
+            return self._in_parts(self._tiled(nest, "deep")[1])
+        packs, nest = self._tiled(nest, "alone")
         panel = nest.axes[len(batch)]
-        # Many rows for each pass over a panel, as long as that leaves the threads enough tiles.
-        share = product(axis.stop for axis in (*batch, row, panel)) // (32 * nest.copies)
-        rows = smaller(larger(share, 8), 64) * nest.copies
-        blocks = {axis.symbol: ONE for axis in batch} | {row.symbol: rows, panel.symbol: ONE}
-        return self.steps.append(self._cut([nest], blocks)[0])
+        # Many rows for each panel that is packed, as long as that leaves the threads enough tiles.
+        share = product(axis.stop for axis in (*batch, row, panel)) // (16 * nest.copies)
+        blocks = ceil_divide(row.stop, self._named(smaller(larger(share, 16), 96) * nest.copies, "most"))
+        rows = larger(ceil_divide(row.stop, self._named(larger(blocks, 1), "blocks") * nest.copies), 1) * nest.copies
+        kernel, _ = self._cut([nest], {axis.symbol: ONE for axis in batch} | {row.symbol: rows, panel.symbol: ONE})
+        kernel.nests = [*packs, nest]
+        return self.steps.append(kernel)
 
     def _part(self, nest: Nest, axis: Axis) -> Size:
         inside = product(other.stop for other in nest.axes if other is not axis) if not nest.jammed else Size.of(16)
@@ -223,7 +229,7 @@ class Scheduler:
             length = product(axis.stop for axis in (nest.outputs if is_product(nest) else nest.axes)[depth:])
             row = length if typical(length) > typical(row) else row
             if self._is_tiled_product(nest):
-                nests[place] = nest = self._packed(nest)
+                nests[place] = nest = self._tiled(nest, "grouped")[1]
                 multiple = max(multiple, 24)
             else:
                 vectorise(nest, self.machine)
