@@ -1,6 +1,7 @@
 """What a function reads from outside is never stale, and what it would change outside is refused."""
 
 import collections
+import copy
 import dataclasses
 import enum
 import functools
@@ -423,3 +424,130 @@ def test_a_function_without_source_cannot_branch_on_data():
 def test_a_function_from_the_command_line_compiles():
     script = "import numpy as np, tracedsl as td; print(td.jit(lambda x: np.sum(x * 2))(np.arange(4)))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "12\n"
+
+
+class Ancestor:
+    rate = 1.0
+
+    @property
+    def gain(self):
+        return GAIN
+
+    @classmethod
+    def both(cls):
+        return cls.rate * GAIN
+
+
+class Heir(Ancestor):
+    def inherited(self):
+        return super().rate + super().gain + super().both()
+
+    def __getattr__(self, name):
+        if name == "missing":
+            return GAIN
+        raise AttributeError(name)
+
+    @functools.cached_property
+    def remembered(self):
+        return GAIN
+
+    def __float__(self):
+        return GAIN
+
+    def __str__(self):
+        return str(GAIN)
+
+
+class Level(enum.Enum):
+    LOW = 1
+
+    @property
+    def gain(self):
+        return GAIN
+
+
+class Limits(typing.NamedTuple):
+    low: float
+
+
+class LimitError(Exception):
+    rate = 1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    value: float
+
+
+class Doubled(Frozen):
+    def __init__(self, value):
+        super().__init__(2 * value)
+
+
+@functools.singledispatch
+def dispatched(x):
+    return x * GAIN
+
+
+def matched(x):
+    match x, Level.LOW:
+        case np.ndarray(), Level.LOW:
+            return x * GAIN
+
+
+HEIR, LIMITS, BY_OBJECT, USER_DICT = Heir(), Limits(0.0), {Heir(): 1}, collections.UserDict(a=1.0)
+SIDE_DOORS = {
+    "super": lambda x: x * HEIR.inherited(),
+    "__class__": lambda x: x * HEIR.__class__.rate,
+    "getattr": lambda x: x * getattr(HEIR, "__class__", None).rate,
+    "__getattr__": lambda x: x * Heir().missing,
+    "cached_property": lambda x: x * Heir().remembered,
+    "__float__": lambda x: x * float(HEIR),
+    "__str__": lambda x: x * float(f"{HEIR}"),
+    "enum": lambda x: x * Level.LOW.gain,
+    "named tuple": lambda x: x * LIMITS.rate,
+    "exception class": lambda x: x * LimitError.rate,
+    "dict key": lambda x: x * next(iter(BY_OBJECT)).rate,
+    "inherited library method": lambda x: x * USER_DICT.get("a"),
+    "frozen parent": lambda x: x * copy.copy(Doubled(GAIN)).value,
+    "singledispatch": lambda x: dispatched(x),
+    "match": matched,
+}
+
+
+@pytest.mark.parametrize("name", SIDE_DOORS)
+def test_state_is_fresh_by_whichever_way_it_is_reached(monkeypatch, name):
+    f = td.jit(SIDE_DOORS[name])
+    for value in (2.0, 3.0):
+        monkeypatch.setitem(globals(), "GAIN", value)
+        monkeypatch.setitem(USER_DICT, "a", value)
+        for kind in (Ancestor, Limits, LimitError):
+            monkeypatch.setattr(kind, "rate", value, raising=False)
+        agrees(f, X)
+
+
+def test_a_write_to_an_objects_class_is_refused():
+    def count(x):
+        HEIR.__class__.rate += 1
+        return x
+
+    with pytest.raises(td.TraceError, match="belongs to the caller"):
+        td.jit(count)(X)
+    assert Heir.rate == 1
+
+
+def test_an_enums_operator_that_reads_a_global_is_refused():
+    class Scaled(enum.Enum):
+        ONE = 1
+
+        def __mul__(self, other):
+            return GAIN * other
+
+    with pytest.raises(td.TraceError, match="reads outside values"):
+        td.jit(lambda x: Scaled.ONE * x)(X)
+
+
+def test_equal_keys_of_different_types_are_told_apart():
+    f = td.jit(lambda x, keys: x * next(iter(keys)))
+    for keys in ({1: 0}, {1.0: 0}, {1}, {1.0}):
+        agrees(f, np.arange(3), keys)

@@ -829,3 +829,17 @@ def test_ctrl_c_stops_an_endless_loop_and_the_function_works_afterwards(function
         signal.signal(signal.SIGALRM, before)
     assert when[0] - start < 1  # In CPU time, which a busy machine does not stretch.
     assert compiled(x, -1.0) is None
+
+
+def test_a_range_whose_length_would_wrap_is_refused():
+    @td.jit
+    def trips(low, high):
+        count = 0
+        for _ in range(low, high):
+            count += 1
+        return count
+
+    for kind in (int, np.int64):
+        assert trips(kind(2**63 - 3), kind(2**63 - 1)) == 2
+        with pytest.raises(td.TraceError, match="64 bits"):
+            trips(kind(2**62), kind(-(2**63)))

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import TraceError
 from ..graph.sizes import ONE, larger, pos, smaller
 from ..graph.types import F64
-from ..trace import hooks
+from ..trace import hooks, members
 from ..trace.array import Array, as_result, fresh
 from ..trace.branches import choose
 from ..trace.context import ACTIVE, current
@@ -37,7 +38,7 @@ from ..trace.objects import Instance, real_object, set_attribute
 from ..trace.primitives import apply, axes, broadcast_to, iota
 from ..trace.primitives import copy as copy_array
 from ..trace.registry import implements
-from ..trace.trees import map_leaves
+from ..trace.trees import children, map_leaves
 
 
 @implements(len, always=True)
@@ -170,13 +171,22 @@ implements(all, always=True)(_quantifier(False))
 
 @implements(type, always=True)
 def class_of(value: Any) -> Any:
-    kind = range if type(value) is Counted else value.__class__
-    return current().outside.known(kind) if issubclass(type(value), Instance) else kind
+    return range if type(value) is Counted else members.class_of(value)
+
+
+@implements(getattr, always=True)
+def attribute_of(value: Any, name: str, /, *default: Any) -> Any:
+    try:
+        return members.attribute(value, name)
+    except AttributeError:
+        if not default:
+            raise
+        return default[0]
 
 
 @implements(super, always=True)
 def parent(kind: Any, instance: Any) -> Any:
-    return super(real_object(kind), instance)
+    return members.Parent(real_object(kind), instance)
 
 
 @implements(issubclass, always=True)
@@ -192,6 +202,17 @@ for _function in (str, repr, format):
 @implements(copy.deepcopy, always=True)
 def deep_copy(value: Any) -> Any:
     return map_leaves(lambda leaf: leaf.copy() if type(leaf) is Array else leaf, value)
+
+
+@implements(copy.copy, always=True)
+def shallow_copy(value: Any) -> Any:
+    if type(value) is not Instance:
+        return copy.copy(value)
+    if hasattr(value.__class__, "__copy__"):
+        return value.__copy__()
+    if not (parts := children(value)):
+        raise TraceError("An object from outside cannot be copied. Make a new one, or use `dataclasses.replace`.")
+    return parts[1](parts[0])
 
 
 @implements(dataclasses.replace, always=True)

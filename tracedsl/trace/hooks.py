@@ -19,6 +19,7 @@ from .convert import to_int
 from .library import Routed, is_library, note_change, unrouted
 from .library import route as call
 from .loops import for_loop, while_loop
+from .members import attribute
 from .merge import UNUSED
 from .number import Number, truth
 from .objects import real_object, refuse_write, source_of
@@ -28,7 +29,7 @@ from .trees import Traced, is_users, leaves
 
 __all__ = ["UNUSED", "both", "branch", "call", "caught", "choose", "either", "for_loop", "identical", "indexed"]
 __all__ += ["negate", "read", "refuse", "refuse_write", "sequence", "text", "truth", "trying", "while_loop"]
-__all__ += ["Collector", "fold", "is_fold"]
+__all__ += ["Collector", "attribute", "fold", "is_fold"]
 
 HANDLERS["arithmetic"] = arithmetic.arithmetic
 HANDLERS["hooks"] = sys.modules[__name__]  # type: ignore[assignment]

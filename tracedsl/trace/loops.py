@@ -47,6 +47,7 @@ _SHORT, _MOST_COPIES = 4, 16  # A constant loop is unrolled up to this many trip
 _MOST_PINNED = 1000  # The trips of a loop that is unrolled for one size of the arguments.
 _MOST_UNROLLED = 100_000
 _MOST_PASSES = 50
+_TOO_LONG = "This range is too long for 64 bits. Use `itertools.count()` or `while True`."
 _GO = Scalar(BOOL, bool)
 
 
@@ -75,6 +76,15 @@ class Counted:
         return list(self)[key]
 
 
+def _check_distance(start: Any, stop: Any) -> None:
+    """A range's length comes from the difference of its bounds, which must not wrap."""
+    for distance in (start - stop, stop - start):
+        if type(distance) is Number:
+            distance.exact()
+        elif abs(distance) >= FULL:
+            raise TraceError(_TOO_LONG)
+
+
 def counted_range(*bounds: Any) -> Counted:
     if not 1 <= len(bounds) <= 3:
         range(*bounds)
@@ -84,9 +94,11 @@ def counted_range(*bounds: Any) -> Counted:
     trace.require(equal(step, 0).negated(), lambda: range(0, 0, 0))
     if trace.facts.is_static(step):
         trace.decide(at_least(step, 0))
+    if limit > ROOMY and start != 0:
+        _check_distance(*map(to_int, bounds[:2]))
     span = -((start - stop) // step)
     if span.value is not None and span.value >= FULL:
-        raise TraceError("This range is too long for 64 bits. Use `itertools.count()` or `while True`.")
+        raise TraceError(_TOO_LONG)
     return Counted(span, lambda position: of_size(start + step * position, limit), bounds)
 
 

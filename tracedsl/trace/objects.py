@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import builtins
 import dataclasses
+import enum
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
@@ -17,7 +19,7 @@ from .calls import Expected, call
 from .context import ACTIVE, NeedsUnrolling, current
 from .convert import asarray
 from .library import is_library, is_pure, note_change, route, routed, write_refusal
-from .number import Number, kind_of, unless_huge
+from .number import Number, kind_of, pinned, unless_huge
 from .registry import HANDLERS
 from .rewrite import check_traceable_as_is, rewritten
 from .source_code import nested_code
@@ -65,13 +67,16 @@ class Instance:
             return vars(target)
         found = class_attribute(type(target), name)
         if isinstance(found, property) and not is_library(found.fget):
-            return outside.bring(outside.attribute(_member(self, name), "fget"))(self)
+            return bound_member(outside, self, type(target), name)
         is_own = name in getattr(target, "__dict__", ()) or isinstance(found, MemberDescriptorType)
+        if source is None and not is_own and found is MISSING and hasattr(type(target), "__getattr__"):
+            return _special(self, "__getattr__", name)
         if source is None and (is_own or found is MISSING):
             return _get(target, name)
+        if source is None and isinstance(found, functools.cached_property):
+            return vars(target).setdefault(name, outside.bring(outside.attribute(_member(self, name), "func"))(self))
         if source is None:
-            value = outside.bring(_member(self, name))
-            return MethodType(value, self) if type(found) is FunctionType or isinstance(found, Jitted) else value
+            return bound_member(outside, self, type(target), name)
         value = outside.bring(outside.attribute(source, name))
         if value is MISSING:
             raise AttributeError(f"'{type(target).__name__}' object has no attribute '{name}'")
@@ -111,6 +116,14 @@ class Instance:
         answers = (_special(self, name) for name in ("__bool__", "__len__"))
         return bool(next((answer for answer in answers if answer is not NotImplemented), True))
 
+    def __str__(self) -> str:
+        text = _special(self, "__str__")
+        return repr(self) if text is NotImplemented else text
+
+    def __format__(self, specification: str) -> str:
+        text = _special(self, "__format__", specification)
+        return object.__format__(self, specification) if text is NotImplemented else text
+
     def __array__(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise TraceError(f"A {self.__class__.__name__} is used as an array. Pass a NumPy array instead.")
 
@@ -118,6 +131,20 @@ class Instance:
 def _member(instance: Instance, name: str) -> Source:
     outside, kind = _get(instance, "outside"), type(_get(instance, "target"))
     return outside.attribute(outside.path("constant", None, kind, kind.__name__), name)
+
+
+def bound_member(outside: Outside, receiver: Any, kind: type, name: str) -> Any:
+    """What `kind` defines under that name, as read through `receiver`, which is an object or a class."""
+    found = class_attribute(kind, name)
+    member = outside.attribute(outside.path("constant", None, kind, kind.__name__), name)
+    is_class = isinstance(real_object(receiver), type)
+    if isinstance(found, property) and not is_class:
+        return outside.bring(outside.attribute(member, "fget"))(receiver)
+    if isinstance(found, classmethod):
+        owner = receiver if is_class else outside.known(receiver.__class__)
+        return MethodType(outside.bring(outside.attribute(member, "__func__")), owner)
+    is_method = not is_class and (type(found) is FunctionType or isinstance(found, Jitted))
+    return MethodType(outside.bring(member), receiver) if is_method else outside.bring(member)
 
 
 def set_attribute(instance: Instance, name: str, value: Any) -> None:
@@ -152,7 +179,7 @@ def _forward(name: str, required: bool) -> Callable[..., Any]:
             return id(_get(self, "target"))
         if result is NotImplemented and required:
             raise TypeError(f"'{self.__class__.__name__}' object has no {name}")
-        return result
+        return pinned(result) if name in ("__index__", "__int__", "__float__") else result
 
     return forward
 
@@ -165,9 +192,12 @@ for _name in [*_OPTIONAL, *_REQUIRED, "next", "reversed", "enter", "exit"]:
 
 
 def check_tuple_class(kind: type) -> None:
-    """A named tuple has no stand-in, so its properties and operators run without hooks and must read nothing."""
-    for base in kind.__mro__[:-2] if issubclass(kind, tuple) else ():
+    """Named tuples and enums have no stand-ins, so their operators run without hooks and must read nothing."""
+    is_enum = issubclass(kind, enum.Enum)
+    for base in kind.__mro__[:-2] if is_enum or issubclass(kind, tuple) else ():
         for name, member in vars(base).items():
+            if is_pure(base) or (is_enum and (base.__module__ == "enum" or name.strip("_") not in _OPTIONAL)):
+                continue
             function = member.fget if isinstance(member, property) else member if name.startswith("__") else None
             if type(function) is FunctionType and not is_library(function):
                 names = (name for code in nested_code(function.__code__) for name in code.co_names)
@@ -190,14 +220,19 @@ class UserClass(Instance):
         if kind.__new__ is not object.__new__ or type(kind).__call__ is not type.__call__:
             raise TraceError(f"A `{kind.__name__}` cannot be made in compiled code. Make it outside, and pass it in.")
         instance = Instance(outside, None, object.__new__(kind))
-        if dataclasses.is_dataclass(kind) and kind.__init__.__code__.co_filename.startswith("<"):  # type: ignore[misc]
-            _fill_dataclass(instance, kind, arguments, keywords)
+        if has_generated_init(kind):
+            fill_dataclass(instance, kind, *arguments, **keywords)
         else:
             _special(instance, "__init__", *arguments, **keywords)
         return instance
 
 
-def _fill_dataclass(instance: Instance, kind: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> None:
+def has_generated_init(kind: Any) -> bool:
+    code = getattr(kind.__init__, "__code__", None)
+    return dataclasses.is_dataclass(kind) and code is not None and code.co_filename == "<string>"
+
+
+def fill_dataclass(instance: Instance, kind: Any, /, *arguments: Any, **keywords: Any) -> None:
     """What the generated `__init__` does. It has no source."""
     outside = _get(instance, "outside")
     given = dict(inspect.signature(kind).bind(*arguments, **keywords).arguments)
@@ -208,7 +243,8 @@ def _fill_dataclass(instance: Instance, kind: Any, arguments: Sequence[Any], key
             set_attribute(instance, field.name, route(field.default_factory)())
         elif field.default is not dataclasses.MISSING:
             set_attribute(instance, field.name, outside.known(field.default))
-    _special(instance, "__post_init__", *given.values())
+    if hasattr(kind, "__post_init__"):
+        _special(instance, "__post_init__", *given.values())
 
 
 class _Globals(dict[str, Any]):

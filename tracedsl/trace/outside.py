@@ -10,7 +10,7 @@ import enum
 import functools
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -24,16 +24,17 @@ from .array import Array
 from .calls import Expected, Opaque, call, call_unknown
 from .cell import Cell
 from .context import Trace
-from .library import Namespace, Routed, is_library, is_pure
+from .library import Namespace, Routed, is_library, is_pure, route
 from .number import DEFAULT_DTYPES, Number
 from .objects import Instance, Jitted, UserClass, UserFunction, check_tuple_class, refuse_write
 from .primitives import supported
 from .sources import ARRAY_CLASSES, MISSING, Source, Step, Test, Unusual, is_plain
-from .trees import children
+from .trees import children, is_users
 
 _BY_VALUE = (str, bytes, range, frozenset)
 _OPAQUE = {"numpy.random": ("Generator", "RandomState"), "random": ("Random",), "logging": ("Logger",)}
 _CACHED = type(functools.cache(len))
+_DISPATCHER = functools.singledispatch(len).__code__
 _LONG = 64  # A longer list of numbers is one hidden array, not a hidden argument for each.
 
 
@@ -42,7 +43,7 @@ def _is_opaque(value: Any) -> bool:
     return isinstance(value, tuple(classes))
 
 
-def _item_classes(items: Sequence[Any]) -> frozenset[type]:
+def _item_classes(items: Iterable[Any]) -> frozenset[type]:
     return frozenset(map(type, items))
 
 
@@ -172,8 +173,11 @@ class Outside:
         if kind in _BY_VALUE or isinstance(value, np.dtype):
             return self.assume(source, "equals")
         if kind in (bool, object, np.finfo, np.iinfo) or value is None or value is ... or isinstance(value, enum.Enum):
+            check_tuple_class(kind)
             source.test, source.expected = "is", value
             return value
+        if kind is FunctionType and value.__code__ is _DISPATCHER:
+            return functools.partial(self._dispatched, source)
         if kind is not MethodType and is_library(value):
             self.assume(source, "is")
             return value if is_pure(value) or not callable(value) or isinstance(value, type) else Routed(value)
@@ -181,6 +185,11 @@ class Outside:
             raise Unusual(f"`{source.label}` is a {kind.__name__}, which has a meaning of its own")
         self.assume(source, "type", kind)
         return self._object(source, value)
+
+    def _dispatched(self, source: Source, /, *arguments: Any, **keywords: Any) -> Any:
+        """Calls a `functools.singledispatch` function."""
+        choose = operator.methodcaller("dispatch", arguments[0].__class__)
+        return route(self.bring(self.path("apply", source, choose, source.label)))(*arguments, **keywords)
 
     def _pin(self, source: Source) -> Any:
         self.ask(repr, source)  # Tells -0.0 from 0.0, and takes NaN for itself.
@@ -218,7 +227,7 @@ class Outside:
             return Opaque(self.input(source, OBJECT), kind)
         if kind is MethodType or (kind is BuiltinFunctionType and not isinstance(value.__self__, ModuleType)):
             owner = self.bring(self.attribute(source, "__self__"))
-            if kind is MethodType and not is_library(value.__func__):
+            if kind is MethodType and (is_users(owner) or not is_library(value.__func__)):
                 return MethodType(self.bring(self.attribute(source, "__func__")), owner)
             return getattr(owner, self.bring(self.attribute(source, "__name__")))
         if kind is functools.partial:
@@ -243,6 +252,8 @@ class Outside:
 
     def _container(self, source: Source, value: Any) -> Any:
         kind, parts = type(value), children(value)
+        if isinstance(value, set | dict) and not _item_classes(value) <= {str}:
+            self.ask(_item_classes, source)  # Keys that are equal may differ in type, as 1 and 1.0 do.
         if parts is None:
             copy = set(self.ask(frozenset, source))
         elif kind is slice:

@@ -290,6 +290,16 @@ class _Rewriter(ast.NodeTransformer):
         node.func = _hook("call", node, node.func)
         return node
 
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        is_read = isinstance(node.ctx, ast.Load)
+        return _hook("attribute", node, node.value, self._mangled(node.attr)) if is_read else node
+
+    def visit_MatchValue(self, node: ast.pattern) -> ast.AST:
+        return node  # A pattern's grammar has no room for a call.
+
+    visit_MatchClass = visit_MatchMapping = visit_MatchValue
+
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)
         node.value = _hook("indexed", node, node.value, not isinstance(node.ctx, ast.Load))
