@@ -141,3 +141,13 @@ def checkerboard(x):
 @given(arguments("f64[n, m]"))
 def test_compute_gives_the_same_inside_and_outside_jit(given_arguments):
     assert_same(checkerboard(*given_arguments), checkerboard.__wrapped__(*given_arguments))
+
+
+@pytest.mark.parametrize("kind", [int, np.int64])
+def test_slices_take_bounds_and_steps_at_the_ends_of_64_bits(kind):
+    def sliced(x, k):
+        return x[k:] + 0, x[:k] + 0, x[::k] + 0, x[k::-1] + 0, x[:k:-1] + 0, x[2:k:2] + 0, x[5:k] + 0
+
+    compiled, x = td.jit(sliced), np.arange(4.0)
+    for k in (1, 2**63 - 1, -(2**63), -2):
+        assert_same(compiled(x, kind(k)), sliced(x, kind(k)))

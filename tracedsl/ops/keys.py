@@ -14,10 +14,10 @@ from ..graph.sizes import ONE, ZERO, Size, Symbol, neg, pos, product
 from ..graph.types import I64, U64, Shape
 from ..trace.array import Array, as_result
 from ..trace.context import current
-from ..trace.convert import as_size, asarray
+from ..trace.convert import as_size, asarray, to_int
 from ..trace.elements import element
 from ..trace.loops import Counted
-from ..trace.number import SMALL, check, kind_of, of_condition, of_size
+from ..trace.number import ROOMY, SMALL, check, kind_of, limit_of, of_condition, of_size
 from ..trace.primitives import apply, axes, broadcast_shapes, cast, compress, copy, gather, iota, reduce, view
 from ..trace.registry import FUNCTIONS
 from ..trace.reshape import reshaped
@@ -50,19 +50,33 @@ def _wrapped(index: Size, length: Size) -> Size:
     return index + length * facts.simplify(neg(index) if facts.is_static(index) else neg(index, facts.nonnegative))
 
 
-def _slice_part(value: Any) -> Size | None:
+def as_offset(value: Any, may_wrap: bool = True) -> Size:
+    """An int for which all that is far outside an array means the same, saturated so that sums of it cannot wrap."""
+    size, facts = as_size(value), current().facts
+    if size.value is not None:
+        return Size.of(max(-SMALL, min(size.value, SMALL)))
+    number = to_int(value)
+    if limit_of(number) <= ROOMY:
+        return size
+    if facts.is_static(size):
+        return Size.of(SMALL if number > SMALL else -SMALL) if number > SMALL or number < -SMALL else size
+    return as_size(np.clip(number.array(), -SMALL, SMALL)) if may_wrap else size
+
+
+def _slice_part(value: Any, may_wrap: bool) -> Size | None:
     if value is None:
         return None
     if kind_of(value) in (float, complex):
         raise TypeError("slice indices must be integers or None or have an __index__ method")
-    size = as_size(value)
-    return size if size.value is None else Size.of(max(-SMALL, min(size.value, SMALL)))
+    return as_offset(value, may_wrap)
 
 
 def resolve_slice(part: slice, length: Size) -> tuple[Size, Size, Size]:
     """The first position, the step and the count. The position is in bounds only if the count is not zero."""
     trace = current()
-    start, stop, step = map(_slice_part, (part.start, part.stop, part.step))
+    # One bound alone is safe as it is, and the prover keeps what it knows of it.
+    may_wrap = part.step is not None or (part.start is not None and part.stop is not None)
+    start, stop, step = (_slice_part(value, may_wrap) for value in (part.start, part.stop, part.step))
     start, stop = (bound if bound is None else _wrapped(bound, length) for bound in (start, stop))
     step = ONE if step is None else step
     if stop is not None and not trace.facts.is_static(stop) and not any(stop.walk()):

@@ -14,7 +14,7 @@ from ..trace.convert import as_length, as_size, asarray
 from ..trace.primitives import apply, axes, cast, copy, iota, literal, supported, view, write
 from ..trace.registry import Unfused, implements
 from .creation import copied, filled
-from .keys import clamped, flattened, lesser, placed, true_positions
+from .keys import as_offset, clamped, flattened, lesser, placed, true_positions
 from .ranges import counting
 from .shapes import flip, moveaxis, some_axes
 
@@ -24,7 +24,7 @@ def _against_diagonal(op: str, rows: Size, columns: Size, k: Any, above: bool = 
     if not isinstance(k, int | np.integer):
         raise Unfused
     row, column = axes(2)
-    sides = [iota((rows, columns), column - row), iota((), as_size(k))]
+    sides = [iota((rows, columns), column - row), iota((), as_offset(k))]
     return apply(op, *(sides[::-1] if above else sides))
 
 
@@ -107,7 +107,7 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
     if array.ndim < 2:
         raise ValueError("diag requires an array of at least two dimensions")
     plane = some_axes((axis1, axis2), array.ndim)
-    return last_diagonal(moveaxis(array, plane, (-2, -1)), as_size(offset), read_only=True)
+    return last_diagonal(moveaxis(array, plane, (-2, -1)), as_offset(offset), read_only=True)
 
 
 @implements(np.linalg.diagonal)
@@ -117,7 +117,7 @@ def _linalg_diagonal(x: Any, /, *, offset: Any = 0) -> Array:
 
 @implements(np.diagflat)
 def diagflat(v: Any, k: Any = 0) -> Array:
-    values, offset, position = flattened(asarray(v)), as_size(k), axes(1)[0]
+    values, offset, position = flattened(asarray(v)), as_offset(k), axes(1)[0]
     row, column = clamped(-offset), clamped(offset)
     result = filled((values.dims[0] + row + column,) * 2, 0, values.dtype)
     write(view(result, values.dims, [position + row, position + column]), values)

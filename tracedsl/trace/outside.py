@@ -34,7 +34,7 @@ from .trees import children, is_users
 _BY_VALUE = (str, bytes, range, frozenset)
 _OPAQUE = {"numpy.random": ("Generator", "RandomState"), "random": ("Random",), "logging": ("Logger",)}
 _CACHED = type(functools.cache(len))
-_DISPATCHER = functools.singledispatch(len).__code__
+_DISPATCHER = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _LONG = 64  # A longer list of numbers is one hidden array, not a hidden argument for each.
 
 
