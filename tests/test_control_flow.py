@@ -392,6 +392,58 @@ def a_helper_changes_a_nonlocal_and_returns_early(x):
     return count, total
 
 
+@on(VECTORS, traces=3)
+def a_range_becomes_an_array_of_any_length(x):
+    table = np.zeros((len(x), 2), np.int32)
+    table[:, 0] = range(len(x))
+    return table, np.array(range(len(x), 0, -2)), x * range(len(x))
+
+
+@on([(n,) for n in (9, 100, 128, 129)])
+def a_range_must_fit_the_dtype_of_its_array(n):
+    return np.array(range(n), np.int8)
+
+
+@on(VECTORS)
+def a_list_grows_as_the_data_says(x):
+    kept = []
+    for value in x:
+        if value > 0 and (len(kept) == 0 or value != kept[-1]):
+            kept.append(value)
+    return np.array(kept), np.array(kept[::-1]), len(kept)
+
+
+@on([(RNG.standard_normal((n, 6)),) for n in (5, 70, 2000, 1, 0)], traces=3)
+def a_list_collects_a_row_on_each_trip(x):
+    level, levels, pairs = np.zeros(x.shape[1]), [], []
+    first = [0]
+    for k, row in enumerate(x):
+        level = 0.5 * level + row
+        levels.append(level)
+        pairs.append((k, level.max()))
+        first.append(first[-1] + k)
+    return np.array(levels), np.asarray(pairs), np.vstack(first)
+
+
+@on([(np.full(n, 3.0), 2.0) for n in (5, 9)])
+def a_list_grows_in_a_loop_whose_first_trip_runs_apart(x, end):
+    t, log = 0, []
+    while t < end:
+        t += min(1 / x.max(), end - t)
+        log.append((t, x.min()))
+    return np.array(log)
+
+
+@on([(np.ones(3), 6), (np.ones(5), 7)])
+def a_list_holds_an_array_and_not_its_values(x, n):
+    x = x.copy()
+    history = []
+    for _ in range(n):
+        x += 1
+        history.append(x)
+    return np.stack(history)
+
+
 @on(VECTORS[:3], traces=3)
 def loops_over_containers_unroll_and_may_break(x):
     parts = []

@@ -50,6 +50,8 @@ def asarray(value: Any, dtype: Any = None) -> Array:
         return weak_cast(value, dtype)
     if hasattr(type(value), "__td_array__"):
         return asarray(value.__td_array__(), dtype)
+    if hasattr(type(value), "__td_range__") and (numbers := value.__td_range__()) is not None:
+        return asarray(numbers, dtype) if dtype is None or np.can_cast(I64, dtype) else _narrowed(numbers, dtype)
     if not has_traced(value):
         with np.errstate(all="ignore"):
             return constant(np.asarray(value, dtype))
@@ -58,6 +60,13 @@ def asarray(value: Any, dtype: Any = None) -> Array:
     if dtype is None:
         dtype = np.result_type(*{x.dtype if is_array(x) else _plain_dtype(x) for x in leaves(value)})
     return _stacked([assignable(item, dtype) for item in value])
+
+
+def _narrowed(numbers: Array, dtype: np.dtype) -> Array:
+    """A range's Python ints must fit an integer dtype. Its ends bound the rest."""
+    for end in (0, -1):
+        asarray(python_number(numbers[end]), dtype)
+    return cast(numbers, dtype)
 
 
 def assignable(value: Any, dtype: np.dtype) -> Array:

@@ -16,6 +16,7 @@ from .branches import both, branch, choose, either, is_pythons_own, negate
 from .comprehensions import Collector, fold, is_fold
 from .context import current
 from .convert import to_int
+from .growing import consume, growing
 from .library import Routed, is_library, note_change, unrouted
 from .library import route as call
 from .loops import for_loop, while_loop
@@ -29,7 +30,7 @@ from .trees import Traced, is_users, leaves
 
 __all__ = ["UNUSED", "both", "branch", "call", "caught", "choose", "either", "for_loop", "identical", "indexed"]
 __all__ += ["negate", "read", "refuse", "refuse_write", "sequence", "text", "truth", "trying", "while_loop"]
-__all__ += ["Collector", "attribute", "fold", "is_fold"]
+__all__ += ["Collector", "consume", "growing", "attribute", "fold", "is_fold"]
 
 HANDLERS["arithmetic"] = arithmetic.arithmetic
 HANDLERS["hooks"] = sys.modules[__name__]  # type: ignore[assignment]

@@ -170,7 +170,10 @@ def dispatch(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any
     """A call of a pure numeric function."""
     op = _registered(function)
     traced = any(
-        issubclass(type(x), Traced) or is_users(x) or hasattr(type(x), "__td_array__")
+        issubclass(type(x), Traced)
+        or is_users(x)
+        or hasattr(type(x), "__td_array__")
+        or hasattr(type(x), "__td_range__")
         for x in leaves((arguments, keywords))
     )
     if not traced and not (op.always if op else HANDLERS["may vary"](function)):

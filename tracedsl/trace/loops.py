@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from types import CellType, FunctionType, GeneratorType
 from typing import Any
 
+import numpy as np
+
 from ..errors import TraceError
 from ..graph.facts import Condition, at_least, equal
 from ..graph.nodes import NO_VALUE, Block, Input, Loop
@@ -38,6 +40,7 @@ from .merge import (
     receive,
 )
 from .number import DEFAULT_DTYPES, FULL, ROOMY, SMALL, Number, kind_of, limit_of, of_condition, of_size
+from .registry import HANDLERS
 from .state import State, Variables, read
 from .trees import leaves
 
@@ -59,6 +62,13 @@ class Counted:
 
     def __td_real__(self) -> Any:
         return list(self) if self.bounds is None else call(range, self.bounds, {}, Expected(range))
+
+    def __td_range__(self) -> Array | None:
+        """A range as an array of any length. An empty one has no items to give it an integer dtype."""
+        facts = current().facts
+        if self.bounds is None or self.span.value is not None or not facts.decide(at_least(self.span, 1)):
+            return None
+        return HANDLERS["dispatch"](np.arange, tuple(map(to_int, self.bounds)), {})
 
     def __len__(self) -> int:
         return current().pin(pos(self.span), "Iterating here")
@@ -267,7 +277,7 @@ def _trace_loop(site: Hashable, state: State, span: Size | None, go: Any, trip: 
         raise TraceError("The types of this loop's variables keep changing. Give each one type before the loop.")
     state.put(body.before)
     changes_dtypes = any(_dtype_of(was) != _dtype_of(now) for was, now in _retyped(body.before, body.values))
-    if changes_dtypes and _makes_no_trip(span, go):
+    if (changes_dtypes or state.starts_a_list()) and _makes_no_trip(span, go):
         return  # Then the numbers stay Python's.
     starts, results = body.hand_over(go, body.before), tuple(node for node, _ in body.receipts)
     trace.add(Loop(NO_VALUE, starts, body.index, span, (body.block,), results))
@@ -302,7 +312,7 @@ def _peeled(state: State, go: Any, first: Callable[[], Any], rest: Callable[[Any
         if again is not False:
             rest(again)
 
-    branch_on(go, (enter, lambda: None), lambda: state)
+    branch_on(go, (enter, lambda: None), state.twin)
 
 
 def is_short(items: Counted) -> bool:

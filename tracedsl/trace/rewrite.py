@@ -16,6 +16,7 @@ from typing import Any
 
 from ..errors import TraceError
 from .flow import Jumps, Statements, always_live, assignments, bound, inner_blocks, liveness, own_nodes, parsed
+from .list_uses import mark_growing
 from .source_code import class_name, compile_definition, definition, nested_code
 
 # Calls by these names get a hook of their own, which goes by the callee's identity.
@@ -98,6 +99,7 @@ class _Rewriter(ast.NodeTransformer):
         if not any(isinstance(x, ast.Yield | ast.YieldFrom) for x in own):
             jumps = Jumps()
             node.body = jumps.function(node)
+            mark_growing(node, self.code.co_filename)
             self.stops |= jumps.stops
             self.live |= liveness(node.body, jumps.stops)
         self.lines = [(x.arg, node.lineno) for x in ast.walk(node.args) if isinstance(x, ast.arg)]

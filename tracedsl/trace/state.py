@@ -106,6 +106,12 @@ class State:
         state.lines = dict.fromkeys(cells, (line, line))
         return state
 
+    def twin(self) -> State:
+        """The same state for a statement around this one, which must take in changed entries for itself."""
+        other = copy.copy(self)
+        other.slots, other.lines, other._adopted = dict(self.slots), dict(self.lines), set(self._adopted)
+        return other
+
     def get(self) -> dict[str, Any]:
         return {name: slot.get() for name, slot in self.slots.items()}
 
@@ -116,6 +122,10 @@ class State:
         for name, slot in self.slots.items():
             # No hook sees an entry being read, so one without a type is refused at once.
             slot.put(read(values[name]) if name in self._adopted else values.get(name, UNBOUND))
+
+    def starts_a_list(self) -> bool:
+        """Whether the statement may put the first item in a list that has none, and so no type yet."""
+        return any(self.slots[name].get() is UNUSED for name in self._adopted)
 
     def untypable(self, name: str, loops: set[Hashable] | None) -> Callable[[Clash], Untypable]:
         subject = "The result" if name == RESULT else f"`{name}`" if name else "This expression"
