@@ -434,6 +434,14 @@ def a_list_grows_in_a_loop_whose_first_trip_runs_apart(x, end):
     return np.array(log)
 
 
+@on(MATRICES[:2])
+def a_list_of_constants_stays_one(x):
+    axes = []
+    for k in range(6):
+        axes.append(k % 2)
+    return x.max(axis=axes[3])
+
+
 @on([(np.ones(3), 6), (np.ones(5), 7)])
 def a_list_holds_an_array_and_not_its_values(x, n):
     x = x.copy()

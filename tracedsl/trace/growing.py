@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from types import CellType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -28,6 +28,10 @@ from .primitives import empty
 from .trees import leaves
 
 _PYTHON_NUMBERS, _ANY_ITEMS, _PLAIN = range(1, 4)  # Hints, tried in this order.
+
+
+class _Site(NamedTuple):
+    place: Hashable
 
 
 def _has_rows_like(store: Any, row: Array) -> bool:
@@ -114,7 +118,15 @@ class Growing:
 
 
 def growing(site: Hashable, items: list[Any]) -> Any:
+    site = _Site(site)
     return items if current().hints.get(site) == _PLAIN else Growing(site, items)
+
+
+def retry_with_plain_lists() -> None:
+    """After a refusal: an unrolled loop gives a list of constants, which may be what the code needs."""
+    for site, hint in current().hints.items():
+        if type(site) is _Site and hint != _PLAIN:
+            raise Restart(site, _PLAIN)
 
 
 def _no_items() -> TraceError:

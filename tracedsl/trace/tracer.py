@@ -21,6 +21,7 @@ from .calls import Opaque
 from .cell import EXACT_ALIASING
 from .context import ACTIVE, NeedsUnrolling, Restart, Trace, Unreachable, current, is_mutable
 from .convert import asarray
+from .growing import retry_with_plain_lists
 from .loops import escalate
 from .number import kind_of
 from .objects import Jitted, as_returned, source_of
@@ -92,6 +93,7 @@ def _run(function: Any, positional: Sequence[Any], keywords: dict[str, Any]) -> 
             escalate(site)
         if current().branched_on_floats and "guard floats" not in current().hints:
             raise Restart("guard floats", True) from error
+        retry_with_plain_lists()
         raise
 
 
