@@ -89,6 +89,8 @@ def _instructions(code: CodeType) -> list[tuple[Any, ...]]:
 def _same_code(tree: Definition, function: FunctionType) -> bool:
     code = function.__code__
     modules = [name for name in code.co_names if isinstance(function.__globals__.get(name), ModuleType)]
+    # From Python 3.12 on, `super()` compiles to an instruction of its own unless the module mentions that name.
+    modules += ["super"] * (dis.opmap.get("LOAD_SUPER_ATTR", 0) not in code.co_code[::2])
     try:
         again = compile_definition(tree, code, code.co_freevars, [name for name in modules if name.isidentifier()])
     except SyntaxError:
