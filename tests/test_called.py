@@ -31,12 +31,12 @@ def test_a_dtype_that_changes_between_trips_is_refused():
     def total(matrices):
         result = 0.0
         for i in range(len(matrices)):
-            result += abs(np.linalg.eigvals(matrices[i])).sum()
+            result += abs(np.emath.sqrt(matrices[i])).sum()
         return result
 
     check_call(total, np.array([ROTATION] * 3))
-    with pytest.raises(td.TraceError, match="`eigvals` returns changes from one trip"):
-        td.jit(total)(np.array([ROTATION, SYMMETRIC]))
+    with pytest.raises(td.TraceError, match="`sqrt` returns changes from one trip"):
+        td.jit(total)(np.array([ROTATION, np.abs(ROTATION)]))
 
 
 def test_an_unused_call_still_raises_between_the_writes():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from types import FunctionType
@@ -35,9 +36,11 @@ class Likeness(functools.partial[R], Jitted):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
-        """A function to the reloader alone. cloudpickle would send a function's code, and lose what wraps it."""
-        asker = dict.get(sys._getframe(1).f_globals, "__name__")
-        return FunctionType if asker == "IPython.extensions.autoreload" else type(self)
+        """A function to the reloader and `help` alone. cloudpickle would send its code, and lose what wraps it."""
+        asker = sys._getframe(1)
+        is_reloader = dict.get(asker.f_globals, "__name__") == "IPython.extensions.autoreload"
+        is_help = asker.f_back is not None and asker.f_back.f_code is inspect.isroutine.__code__
+        return FunctionType if is_reloader or is_help else type(self)
 
     @property
     def func(self) -> Callable[..., Any]:

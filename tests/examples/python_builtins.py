@@ -49,5 +49,7 @@ EXAMPLES = [
     Example([any, all], lambda x, a: (any(x), all(x), any([a > 0, a < -1]), all([a, True])), "any[n], float"),
     Example([str, repr, format], lambda x: (str(x), repr(x), format(x.sum(), ">9")), "integer[n]", largest=5),
     Example([type, super, issubclass, object.__setattr__, dataclasses.replace], through_objects, "f32[n], f32[n]"),
+    Example(copy.copy, lambda x: (copy.copy(x), copy.copy([x])[0]), "number[...]"),
+    Example(getattr, lambda x: (getattr(x, "T"), getattr(x, "absent", 3)), "any[n, m]"),  # noqa: B009
     Example(copy.deepcopy, changes_a_deep_copy, "number[...]"),
 ]

@@ -45,11 +45,6 @@ def _divide(z: Array, w: Array) -> Array:
     return _complex(real * scale, imag * scale)
 
 
-def _reciprocal(z: Array) -> Array:
-    real_leads, ratio, divisor = _scaled_divisor(z)
-    return _complex(choose(real_leads, 1, ratio) / divisor, -choose(real_leads, ratio, 1) / divisor)
-
-
 def _exp(z: Array) -> Array:
     a, b = parts(z)
     # exp(a) may overflow although its product with a cosine does not, so a large one is applied in two halves.
@@ -97,7 +92,6 @@ COMPLEX: dict[np.ufunc, Row] = {
     np.multiply: _multiply,
     np.square: lambda z: _multiply(z, z),
     np.divide: _divide,
-    np.reciprocal: _reciprocal,
     np.exp: _exp,
     np.sqrt: _sqrt,
     np.power: _power,
