@@ -22,8 +22,10 @@ def look_ahead(point: Point) -> None:
         for x in nest.loads() + [x for x in targets if not (nest.has_tail and may_stream(x, nest))]
         if x.buffer.home in ("given", "heap", "object") and loops <= x.symbols and slope(x, nest.vector) == 1
     }
-    for element in streams.values():
-        width, ahead = element.dtype.itemsize, builder.constant("i64", _AHEAD_IN_TILE if nest.jammed else _AHEAD)
-        ahead = builder.select(point.size(product(element.buffer.shape)) > _SMALL // width, ahead, 0)
-        for start in range(0, point.strip.lanes * width, LINE):
-            prefetch(builder.offset(point.address(element), "i8", ahead), start, to_write=element in targets)
+    if not streams:
+        return
+    first, ahead = next(iter(streams.values())).buffer, _AHEAD_IN_TILE if nest.jammed else _AHEAD
+    with builder.when(point.size(product(first.shape)) > _SMALL // first.dtype.itemsize, hoist=True):
+        for element in streams.values():
+            for start in range(0, point.strip.lanes * element.dtype.itemsize, LINE):
+                prefetch(point.address(element), ahead + start, to_write=element in targets)

@@ -98,8 +98,8 @@ class Scheduler:
         total = ZERO
         for nest in nests:
             lanes = native_lanes(nest, self.machine, nest.vector) if nest.vector else 1
-            each = max(1, (8 if nest.jammed and nest.folded else 8 * nest.cost()) // lanes)
-            total += nest.trips().substitute({axis.symbol: ZERO for axis in nest.axes}) * each
+            trips = nest.trips().substitute({axis.symbol: ZERO for axis in nest.axes})
+            total += trips * 8 // lanes if nest.jammed and nest.folded else trips * max(1, 8 * nest.cost() // lanes)
         return total
 
     def _cut(self, nests: list[Nest], blocks: dict[Symbol, Size]) -> tuple[Kernel, dict[Symbol, Size]]:

@@ -70,7 +70,7 @@ def td_work(builder: Builder, thread: Value) -> None:
     first, tiles, team = (builder.load("i64", _STATE.at(builder, word)) for word in (_FIRST, _TILES, _TEAM))
     give_if(builder, thread >= team)
     team = builder.intrinsic("umax", team, 1)
-    grain = builder.intrinsic("umax", builder.binary("udiv", tiles, team * 8), 1)
+    grain = builder.intrinsic("umax", builder.binary("udiv", tiles, team * 4), 1)
     with builder.count(0, team) as turn:
         owner = builder.binary("urem", thread + turn, team)
         stop = _range_start(builder, tiles, owner + 1, team)

@@ -111,6 +111,8 @@ def broadcast_size(a: Size, b: Size, fail: Callable[[int, int], Exception] = _ca
 
 
 def broadcast_shapes(*shapes: Shape, fail: Callable[[int, int], Exception] = _cannot_broadcast) -> Shape:
+    if len(distinct := set(shapes) - {()}) == 1:
+        return tuple(map(current().facts.simplify, distinct.pop()))
     dims = [ONE] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(dims) - len(shape)):
@@ -138,7 +140,7 @@ def broadcast_to(array: Array, dims: Shape) -> Array:
 
 
 def _spread(arrays: Sequence[Array], dims: Shape) -> tuple[Node, ...]:
-    return tuple((broadcast_to(array, dims) if array.ndim else array).read() for array in arrays)
+    return tuple((array if array.dims in ((), dims) else broadcast_to(array, dims)).read() for array in arrays)
 
 
 def apply(op: str, *operands: Array, dtype: np.dtype | None = None) -> Array:
