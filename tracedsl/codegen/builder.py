@@ -416,8 +416,11 @@ class Builder:
             self.label(done)
 
     @contextmanager
-    def count(self, start: Value | int, stop: Value | int, step: int = 1) -> Iterator[Value]:
-        """`for index in range(start, stop, step)` over i64, with a positive step."""
+    def count(self, start: Value | int, stop: Value | int, step: int = 1, opaque: bool = False) -> Iterator[Value]:
+        """`for index in range(start, stop, step)` over i64, with a positive step.
+
+        An `opaque` index is hidden from LLVM's strength reduction, which gains nothing once addresses are hoisted.
+        """
         counter = self.variable("i64", start)
         stop = self.coerce(stop, "i64", 1)
         enters = stop > start
@@ -429,6 +432,7 @@ class Builder:
             index = counter.get()
             yield index
             following = self.binary("add nsw", index, step)
+            following = self.effect("i64", 1, f"freeze {following}") if opaque else following
             counter.set(following)
             # Straight back to the head: a block in between would cost a second branch on every trip.
             self.line(f"br {following < stop}, label %{head}, label %{done}")

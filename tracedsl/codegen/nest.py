@@ -34,11 +34,6 @@ def _compressed(value: Value, mask: Value) -> Value:
     return builder.call(name, value.type, value, mask, builder.constant(value.element, 0, lanes), pure=True)
 
 
-def _opaque(index: Value) -> Value:
-    """Hides an outer loop's index from LLVM's strength reduction, which takes long and only adds spills there."""
-    return index.builder.effect("i64", 1, f"freeze {index}")
-
-
 def _write(point: Point, store: Store) -> None:
     value, dtype = point.value(store.value), store.target.dtype
     if store.op:
@@ -49,6 +44,8 @@ def _write(point: Point, store: Store) -> None:
 class _NestEmitter:
     def __init__(self, frame: Frame, nest: Nest, fixed: Value) -> None:
         self.frame, self.builder, self.nest, self.fixed = frame, frame.builder, nest, fixed
+        # A nest on the caller may be in one of Python's loops, which LLVM optimises.
+        self.count = functools.partial(self.builder.count, opaque=frame.caller is not None)
         self.can_mask = all(
             Strip(self.builder).can_mask(stored_as(element.dtype))
             for element in nest.accesses()
@@ -63,7 +60,7 @@ class _NestEmitter:
     def _first_cursor(self) -> Variable:
         cursor, counts = self.builder.variable("i64", 0), self.nest.stores[0].counts
         if counts is not None:
-            with self.builder.count(0, self.frame.size(counts.index[0])) as part:
+            with self.count(0, self.frame.size(counts.index[0])) as part:
                 cursor.set(cursor.get() + self.builder.load("i64", self.frame.address(counts.buffer), part))
         return cursor
 
@@ -88,14 +85,13 @@ class _NestEmitter:
 
         if axis.symbol is nest.vector:
             return self._strips(axis, start, stop, inner)
-        with builder.count(start, stop, nest.copies if axis.symbol is nest.jammed else 1) as index:
-            index = index if axis is nest.axes[-1] else _opaque(index)
+        with self.count(start, stop, nest.copies if axis.symbol is nest.jammed else 1) as index:
             if axis.symbol is not nest.jammed:
                 return inner(index, strip)
             self.rows_left = stop - index
             # Copies past the end repeat the last row. That saves a product a second loop for the remainder, and
             # keeps in bounds the loads that are hoisted out of a copy that is skipped.
-            rows = [_opaque(builder.intrinsic("smin", index + copy, stop - 1)) for copy in range(1, nest.copies)]
+            rows = [builder.intrinsic("smin", index + copy, stop - 1) for copy in range(1, nest.copies)]
             return self.emit(depth + 1, [positions[0] | {axis.symbol: row} for row in (index, *rows)], strip)
 
     def _strips(self, axis: Axis, start: Value, stop: Value, inner: Callable[[Value, Strip], None]) -> None:
@@ -106,18 +102,18 @@ class _NestEmitter:
         if self.can_mask and self.nest.jammed and self.nest.folded:
             return inner(start, Strip(builder, lanes, stop - start))
         if is_even or (builder.target.has_masks and not self.nest.has_tail):
-            with builder.count(start, stop, lanes) as index:
+            with self.count(start, stop, lanes) as index:
                 return inner(
                     index, Strip(builder, lanes, None if is_even else builder.intrinsic("smin", stop - index, lanes))
                 )
         rest = start + (builder.intrinsic("smax", stop - start, 0) & -lanes)
-        with builder.count(start, rest, lanes) as index:
+        with self.count(start, rest, lanes) as index:
             inner(index, Strip(builder, lanes))
         if self.can_mask:
             with builder.when(rest < stop, hoist=True):
                 # A gather may read its first lane whatever the mask, so no load may be hoisted above the test.
-                return inner(_opaque(rest), Strip(builder, lanes, stop - rest))
-        with builder.count(rest, stop) as index:
+                return inner(builder.effect("i64", 1, f"freeze {rest}"), Strip(builder, lanes, stop - rest))
+        with self.count(rest, stop) as index:
             return inner(index, Strip(builder))
 
     def _fold(self, depth: int, positions: Positions, strip: Strip) -> None:
@@ -236,8 +232,7 @@ def emit_kernel(caller: Frame, kernel: Kernel) -> tuple[str, list[Value]]:
     builder = Builder(caller.builder.module, "void", ["ptr", "i64", "i64", "i64"], "noinline")
     frame = Frame(builder, caller)
     frame.written = {target.buffer for nest in kernel.nests for target in nest.targets()}
-    with builder.count(builder.arguments[1], builder.arguments[2]) as number:
-        number = _opaque(number)
+    with builder.count(builder.arguments[1], builder.arguments[2], opaque=True) as number:
         for tile in reversed(kernel.tiles):
             count = builder.intrinsic("umax", frame.size(tile.stop), 1)
             is_outermost = tile is kernel.tiles[0]
