@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tracedsl.codegen.builder import Builder, Module, element_of, type_of
+from tracedsl.codegen.builder import Builder, element_of, type_of
+from tracedsl.codegen.module import Module
 from tracedsl.codegen.scalar import emit_op
 from tracedsl.codegen.target import host_target
 from tracedsl.runtime.link import link
@@ -52,16 +53,16 @@ def _define(module, symbol, loop):
     builder.finish(symbol)
 
 
-def module_text(loops, target):
+def module_of(loops, target):
     module = Module(target)
     for number, loop in enumerate(loops):
         _define(module, f"loop{number}", loop)
-    return str(module)
+    return module
 
 
 def compile_loops(loops):
     """A function for each loop, from an array or a NumPy scalar for each operand to the result."""
-    library = link(module_text(loops, host_target()), [f"loop{number}" for number in range(len(loops))])
+    library = link(module_of(loops, host_target()), [f"loop{number}" for number in range(len(loops))])
 
     def function_for(number, loop):
         prototype = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * (1 + len(loop.operands)))

@@ -10,8 +10,9 @@ from object_files import undefined_symbols
 import tracedsl as td
 from tracedsl.codegen.target import named_target
 from tracedsl.pipeline import compile_variant
-from tracedsl.runtime import link, system
-from tracedsl.runtime.library import PROVIDED, runtime_text
+from tracedsl.runtime import backend, system
+from tracedsl.runtime.library import PROVIDED
+from tracedsl.runtime.support import runtime_module
 
 TARGETS = [
     ("linux", "aarch64-unknown-linux-gnu", "generic"),
@@ -68,9 +69,9 @@ def traced(function, dtype, rank):
     return compiled.traced[0].recording, *compiled.traced[0].match(arguments)
 
 
-def needed(text, target, thorough=False):
+def needed(module, target, thorough=False):
     machine = target.machine()
-    return undefined_symbols(machine.emit_object(link.optimised(text, machine, thorough)))
+    return undefined_symbols(machine.emit_object(backend.optimised(str(module), machine, thorough)))
 
 
 @pytest.mark.parametrize(("platform", "triple", "cpu"), TARGETS)
@@ -79,7 +80,7 @@ def test_other_systems_have_every_symbol_that_our_code_needs(platform, triple, c
     variants = [compile_variant(*traced(*case), target) for case in CASES]
     monkeypatch.setattr(system, "YIELD_FUNCTION", next(name for name in SYSTEM[platform] if "yield" in name))
     monkeypatch.setattr(system, "HUGE_PAGE_ADVICE", 14 if platform == "linux" else None)
-    names = needed(runtime_text(target), target).union(*(needed(x.llvm, target, x.has_loops) for x in variants))
+    names = needed(runtime_module(target), target).union(*(needed(x.module, target, x.has_loops) for x in variants))
     python = {name for name in names if name.startswith(("Py", "_Py")) and hasattr(ctypes.pythonapi, name)}
     assert {"td_run", "PyObject_Vectorcall", "free", *["__chkstk"] * (platform == "win32")} <= names
     assert names - python - {*PROVIDED, *C_LIBRARY, *SYSTEM[platform], *system.implied_symbols(platform)} == set()

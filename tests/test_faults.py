@@ -54,6 +54,46 @@ print(os.waitpid(child, 0)[1], f(x))
     assert run(script, TRACEDSL_NUM_THREADS="2").stdout == "0 4000000.0\n"
 
 
+@on_linux
+def test_a_child_forked_while_another_thread_compiles_can_compile():
+    script = """
+import os, signal, threading, time
+x, done = np.ones((50, 50)), threading.Event()
+def work():
+    while not done.is_set():
+        td.jit(lambda x: np.exp(x @ x).sum(0) + x.T)(x)
+(thread := threading.Thread(target=work)).start()
+for _ in range(12):
+    time.sleep(0.013)
+    if (child := os.fork()) == 0:
+        signal.alarm(30)
+        os._exit(int(td.jit(lambda x: x + 1)(x).sum() != 5000))
+    print(os.waitpid(child, 0)[1], end="")
+done.set()
+"""
+    assert run(script, TRACEDSL_NUM_THREADS="2").stdout == "0" * 12
+
+
+def test_compiling_works_after_ctrl_c_stopped_it_and_while_the_interpreter_exits():
+    script = """
+import atexit, threading
+def f(x):
+    return np.exp(x - x.max(0)).sum(0) @ x.T
+def interrupt(thread):
+    raise KeyboardInterrupt
+x, join, threading.Thread.join = np.ones((50, 50)), threading.Thread.join, interrupt
+for _ in range(5):
+    try:
+        td.jit(f)(x)
+    except KeyboardInterrupt:
+        pass
+threading.Thread.join = join
+atexit.register(lambda: print(td.jit(f)(x)[0]))
+print(td.jit(f)(x)[0])
+"""
+    assert run(script, TRACEDSL_NUM_THREADS="4").stdout == "2500.0\n" * 2
+
+
 def test_the_interpreter_exits_while_results_are_alive_and_a_daemon_is_calling():
     script = """
 import threading, time

@@ -6,13 +6,13 @@ import re
 
 import numpy as np
 import pytest
-from op_loops import Loop, compile_loops, module_text, register_lanes
+from op_loops import Loop, compile_loops, module_of, register_lanes
 
 from tracedsl.codegen.math import FUNCTIONS
 from tracedsl.codegen.scalar import EMITTERS
 from tracedsl.codegen.target import host_target, named_target
 from tracedsl.graph.scalar_ops import SCALAR_OPS
-from tracedsl.runtime.link import assembly
+from tracedsl.runtime.backend import assembly
 
 BOOL, F16, F32, F64 = map(np.dtype, ("?", "f2", "f4", "f8"))
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
@@ -197,9 +197,7 @@ def test_generated_code_calls_only_functions_that_every_c_library_has(machine):
     loops = [loop for name in EMITTERS for loop in loops_for(name, [np.dtype("i8"), F32, F64], lambda dtype: [4])]
     for other, lanes in itertools.product([np.dtype("u8"), F32, F64], (1, 4)):
         loops += [Loop("cast", F16, other, lanes), Loop("cast", other, F16, lanes)]
-    called = re.findall(
-        r"^\s(?:callq?|bl)\s+\*?_?([A-Za-z_][\w.]*)", assembly(module_text(loops, target), target), re.M
-    )
+    called = re.findall(r"^\s(?:callq?|bl)\s+\*?_?([A-Za-z_][\w.]*)", assembly(module_of(loops, target), target), re.M)
     library = {name for name in called if not name.startswith("rare.")}
     assert "fmod" in library
     assert library <= {"fmod", "pow", "hypot", "sin", "cos", "tan", "sinh", "cosh"}

@@ -233,7 +233,7 @@ class Function(Likeness[R], Generic[P, R]):
 
     def _load(self, recording: Recording, compiled: Compiled) -> Callable[..., Any]:
         kept = compiled.kept, recording.sources
-        entry = load_entry(compiled.llvm, compiled.has_loops, self._entries[-1], self._parameters.arrange, kept)
+        entry = load_entry(compiled.module, compiled.has_loops, self._entries[-1], self._parameters.arrange, kept)
         if not recording.may_be_surprised:
             return entry
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from .codegen import abi
 from .codegen.entry import Interface, emit_entry
+from .codegen.module import Module
 from .codegen.target import Target
 from .graph.nodes import Graph, Input
 from .graph.sizes import Symbol
@@ -29,7 +30,7 @@ class Compiled:
     variant: Variant
     graph: Graph
     program: Program
-    llvm: str
+    module: Module
     kept: list[Any]  # The objects whose addresses are in the code.
 
     @property

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .target import Target
+from .module import QUICK_TO_COMPILE, Function, Module
 
 BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "i128": 128, "half": 16, "float": 32, "double": 64}
 _MANGLED = {"half": "f16", "float": "f32", "double": "f64", "ptr": "p0"}
@@ -37,6 +37,8 @@ def mangled(element: str, lanes: int) -> str:
 
 
 def _literal(element: str, number: Any) -> str:
+    if element == "i64" and type(number) is int and abs(number) < 2**63:
+        return str(number)
     if element == "ptr":
         return f"inttoptr (i64 {number} to ptr)" if number else "null"
     if element in ("float", "double"):
@@ -80,7 +82,7 @@ class Value:
         return self.element in ("float", "double")
 
     def __str__(self) -> str:
-        return f"{self.type} {self.text}"
+        return f"{self.element if self.lanes == 1 else self.type} {self.text}"
 
     __add__ = __radd__ = _binary("add", "fadd")
     __mul__ = __rmul__ = _binary("mul", "fmul")
@@ -126,43 +128,6 @@ class _Scope:
     keys: list[Hashable] = field(default_factory=list)
 
 
-class Module:
-    """Functions, and declarations of all that they call."""
-
-    def __init__(self, target: Target) -> None:
-        self.target = target
-        self.declarations: dict[str, str] = {}
-        self.functions: dict[str, str] = {}
-        self._names: dict[str, str] = {}
-        self._regions: dict[Hashable, int] = {}
-
-    def region(self, key: Hashable) -> str:
-        """A suffix for a load or a store. It tells LLVM that accesses with another key touch other memory."""
-        return f", !tbaa !{self._regions.setdefault(key, 2 * len(self._regions) + 2)}"
-
-    def helper(self, name: str, returns: str, parameters: Sequence[str], body: Callable[..., Value | None]) -> str:
-        """Defines a rarely called function on first use, from `body(builder, *arguments)`. Returns its name."""
-        if name not in self.functions:
-            builder = Builder(self, returns, parameters, "cold noinline")
-            builder.give(body(builder, *builder.arguments))
-            builder.finish(name, internal=True)
-        return name
-
-    def share(self, stem: str, builder: Builder) -> str:
-        """Defines the builder's function, unless the module has the same one. Returns its name."""
-        text = builder.text(stem, internal=True)
-        if text not in self._names:
-            self._names[text] = builder.finish(f"{stem}{len(self._names)}", internal=True)
-        return self._names[text]
-
-    def __str__(self) -> str:
-        declared = [text for name, text in self.declarations.items() if name not in self.functions]
-        notes = ['!0 = !{!"branch_weights", i32 1, i32 4000}', '!1 = !{!"regions"}']
-        for k in self._regions.values():
-            notes += [f"!{k} = !{{!{k + 1}, !{k + 1}, i64 0}}", f'!{k + 1} = !{{!"region {k}", !1, i64 0}}']
-        return "\n".join([f'target triple = "{self.target.triple}"', *declared, *self.functions.values(), *notes, ""])
-
-
 class Builder:
     """One function. Parameters are types such as `ptr noalias` or `<8 x float>`."""
 
@@ -175,14 +140,18 @@ class Builder:
         self._known: dict[Hashable, Any] = {}
         self._count = 0
 
-    def text(self, name: str, internal: bool = False) -> str:
-        parameters = ", ".join(f"{kind} %a{k}" for k, kind in enumerate(self.parameters))
-        attributes = f'nounwind {self.attributes} "min-legal-vector-width"="512" "no-builtins"'
-        head = f"define {'internal ' * internal}{self.returns} @{name}({parameters}) {attributes} {{"
-        return "\n  ".join([head, *self._slots, *self._scopes[0].lines, "unreachable"]) + "\n}\n"
+    def function(self) -> Function:
+        return Function(self.returns, tuple(self.parameters), self.attributes, (*self._slots, *self._scopes[0].lines))
 
-    def finish(self, name: str, internal: bool = False) -> str:
-        self.module.functions[name] = self.text(name, internal)
+    def finish(self, name: str) -> None:
+        self.module.functions[name] = self.function()
+
+    def helper(self, name: str, returns: str, parameters: Sequence[str], body: Callable[..., Value | None]) -> str:
+        """Defines a rarely called function on first use, from `body(builder, *arguments)`. Returns its name."""
+        if name not in self.module.functions:
+            builder = Builder(self.module, returns, parameters, f"cold {QUICK_TO_COMPILE}")
+            builder.give(body(builder, *builder.arguments))
+            builder.finish(name)
         return name
 
     def fresh(self, stem: str = "%v") -> str:
@@ -203,7 +172,8 @@ class Builder:
     def _home(self, operands: Sequence[Value]) -> _Scope:
         depth = self._scopes[-1].floor
         for operand in operands:
-            depth = max(depth, operand.depth)
+            if operand.depth > depth:
+                depth = operand.depth
         return self._scopes[depth]
 
     def pure(self, element: str, lanes: int, instruction: str, *operands: Value) -> Value:
@@ -220,12 +190,18 @@ class Builder:
         """Like `pure` for all that `emit` writes, branches included. `key` need not name the operands."""
         key = (key, *(operand.text for operand in operands))
         if key not in self._known:
-            scope, scopes = self._home(operands), self._scopes
-            self._scopes = scopes[: scope.depth + 1]
-            self._known[key] = emit()
-            self._scopes = scopes
+            scope = self._home(operands)
+            with self.outermost(scope.depth):
+                self._known[key] = emit()
             scope.keys.append(key)
         return self._known[key]
+
+    @contextmanager
+    def outermost(self, depth: int = 0) -> Iterator[None]:
+        """Writes ahead of all the open scopes that are deeper than this."""
+        scopes, self._scopes = self._scopes, self._scopes[: depth + 1]
+        yield
+        self._scopes = scopes
 
     def constant(self, element: str, number: Any, lanes: int = 1) -> Value:
         text = _literal(element, number)
@@ -255,9 +231,11 @@ class Builder:
 
     def alike(self, *operands: Operand, lanes: int = 1) -> list[Value]:
         """The operands as values of one type."""
-        values = [operand for operand in operands if isinstance(operand, Value)]
-        lanes = max(lanes, *(value.lanes for value in values))
-        return [self.coerce(operand, values[0].element, lanes) for operand in operands]
+        element = ""
+        for operand in operands:
+            if isinstance(operand, Value):
+                element, lanes = operand.element, max(lanes, operand.lanes)
+        return [self.coerce(operand, element, lanes) for operand in operands]
 
     def binary(self, instruction: str, a: Operand, b: Operand) -> Value:
         """The divisor of an integer division must be safe in all lanes by construction, not by a branch."""

@@ -15,7 +15,8 @@ from ..graph.facts import Definition, Guard
 from ..graph.sizes import Symbol
 from ..lower.nests import Nest, Program, Repeat, all_steps
 from . import abi
-from .builder import Builder, Module, Value
+from .builder import Builder, Value
+from .module import QUICK_TO_COMPILE, Module
 from .steps import FAILED, StepEmitter
 from .target import Target
 
@@ -86,7 +87,7 @@ def _result(steps: StepEmitter, program: Program, rebuild: Callable[..., Any] | 
     return builder.call("td_call", "ptr", steps.pointer(rebuild), slot, 1)
 
 
-def emit_entry(program: Program, interface: Interface, target: Target) -> tuple[str, list[Any]]:
+def emit_entry(program: Program, interface: Interface, target: Target) -> tuple[Module, list[Any]]:
     """The module, whose function `entry` is to be called, and the objects that must live as long as its code."""
     module = Module(target)
     builder = Builder(module, "ptr", ["ptr", "ptr", "i64", "ptr"])
@@ -121,10 +122,9 @@ def emit_entry(program: Program, interface: Interface, target: Target) -> tuple[
         pass_on(0)
     builder.cleared_slots(steps.objects, steps.object_count)
     builder.cleared_slots(steps.blocks, len(steps.block_slots))
-    # Without loops, the entry is glue that runs once, and LLVM's quickest code for it is good enough.
     has_loops = any(
         isinstance(x, Repeat) or (isinstance(x, Nest) and x.vector) for x in all_steps(program.steps, False)
     )
-    builder.attributes = "" if has_loops else "optnone noinline"
+    builder.attributes = "" if has_loops else QUICK_TO_COMPILE
     builder.finish("entry")
-    return str(module), steps.kept
+    return module, steps.kept

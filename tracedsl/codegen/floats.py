@@ -107,7 +107,7 @@ def except_where(
             # The lanes to recompute travel as NaNs, which saves passing a mask.
             results = spilled(builder.select(rare, math.nan, result))
             parameters = ["i64", "ptr", *["ptr"] * len(operands)]
-            helper = builder.module.helper(f"rare.{function}.{element}", "void", parameters, recompute)
+            helper = builder.helper(f"rare.{function}.{element}", "void", parameters, recompute)
             builder.call(helper, "void", lanes, results, *map(spilled, operands))
             final.set(builder.effect(element, lanes, f"load {result.type}, {results}, align 4"))
         return final.get()

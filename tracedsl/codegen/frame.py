@@ -55,6 +55,8 @@ def _volatility(value: Value) -> tuple[int, int]:
 def emit_size(builder: Builder, size: Size, symbol: Callable[[Symbol], Value]) -> Value:
     if size.value is not None:
         return builder.constant("i64", size.value)
+    if size.symbol:
+        return symbol(size.symbol)
     if extreme := as_extreme(size):
         return builder.intrinsic(f"s{extreme[0]}", *(emit_size(builder, side, symbol) for side in extreme[1:]))
     return functools.reduce(operator.add, size_terms(builder, size, symbol))
@@ -65,16 +67,18 @@ class Frame:
         self.builder, self.caller = builder, caller
         self.symbols: dict[Symbol, Value] = {}
         self.addresses: dict[Buffer, Value] = {}
-        self.captured: dict[Hashable, Value] = {}  # The caller's values, in the order of the kernel's context.
+        self.captured: list[Value] = []  # The caller's values, in the order of the kernel's context.
+        self._loaded: dict[Hashable, Value] = {}
         self.written: set[Buffer] = set()
 
     def capture(self, key: Hashable, value: Callable[[Frame], Value]) -> Value:
         assert self.caller, key
-        if key not in self.captured:
-            self.captured[key] = value(self.caller)
-        element = self.captured[key].element
-        address = self.builder.offset(self.builder.arguments[0], "i64", list(self.captured).index(key))
-        return self.builder.pure(element, 1, f"load {element}, {address}", address)
+        if key not in self._loaded:
+            builder, place = self.builder, len(self.captured)
+            self.captured.append(given := value(self.caller))
+            with builder.outermost():
+                self._loaded[key] = builder.load(given.element, builder.offset(builder.arguments[0], "i64", place))
+        return self._loaded[key]
 
     def symbol(self, symbol: Symbol) -> Value:
         return self.symbols.get(symbol) or self.capture(symbol, lambda caller: caller.symbol(symbol))

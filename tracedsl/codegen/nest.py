@@ -241,4 +241,4 @@ def emit_kernel(caller: Frame, kernel: Kernel) -> tuple[str, list[Value]]:
         for nest in kernel.nests:
             emit_nest(frame, nest)
     builder.give()
-    return builder.module.share("kernel", builder), list(frame.captured.values())
+    return builder.module.share("kernel", builder.function()), frame.captured

@@ -13,7 +13,8 @@ from ..graph.nodes import SourceLine
 from ..graph.text import format_graph
 from ..lower.text import format_program
 from ..pipeline import Compiled
-from ..runtime.link import COMPILING, assembly
+from ..runtime.backend import assembly
+from ..runtime.link import COMPILING
 from ..trace.tracer import Recording
 from .fusion import Fusion
 from .history import guards_of, signature_of
@@ -43,14 +44,14 @@ class Stages:
         self.guards = guards_of(recording)
         self.graph = Listing(format_graph(compiled.graph))
         self.loops = Listing(format_program(compiled.program))
-        self.llvm = Listing(compiled.llvm)
+        self.llvm = Listing(str(compiled.module))
         self._excerpts: list[Excerpt] = excerpts(values, recording.graph, seen)
         self._fusion = Fusion(compiled.graph, compiled.program)
 
     @functools.cached_property
     def assembly(self) -> Listing:
         with COMPILING:
-            return Listing(assembly(self.compiled.llvm, host_target(), self.compiled.has_loops))
+            return Listing(assembly(self.compiled.module, host_target(), self.compiled.has_loops))
 
     def _unfused(self) -> list[tuple[str, str, str]]:
         rows = list(dict.fromkeys((_where(origin), what, why) for origin, what, why in self._fusion.unfused))

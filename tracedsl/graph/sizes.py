@@ -98,10 +98,10 @@ class Size:
     @property
     def symbol(self) -> Symbol | None:
         """The symbol, if this size is one symbol and nothing else."""
-        match list(self.terms.items()):
-            case [((Symbol() as symbol,), 1)]:
-                return symbol
-        return None
+        if len(self.terms) != 1:
+            return None
+        ((monomial, c),) = self.terms.items()
+        return monomial[0] if c == len(monomial) == 1 and isinstance(monomial[0], Symbol) else None
 
     def key(self) -> tuple[Any, ...]:
         return tuple(sorted((tuple(atom.key for atom in monomial), c) for monomial, c in self.terms.items()))
@@ -123,6 +123,8 @@ class Size:
         return Size(terms)
 
     def __mul__(self, other: SizeLike) -> Size:
+        if isinstance(other, Size) and other.value is not None:
+            other = other.value
         if not isinstance(other, Size):
             return self if other == 1 else Size({monomial: c * other for monomial, c in self.terms.items()})
         terms: dict[Monomial, int] = {}

@@ -13,10 +13,10 @@ import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from ..codegen import abi
-from ..codegen.builder import Module
-from ..codegen.target import Target, host_target
+from ..codegen.module import Module
+from ..codegen.target import host_target
 from . import link, objects, pool, threads  # noqa: F401  # Each defines its native functions.
-from .support import DEFINITIONS, FOREVER, define_all
+from .support import DEFINITIONS, FOREVER, runtime_module
 
 _NUMPY_ABI = 0x02000000
 # Positions in NumPy's table of C functions, which its ABI fixes.
@@ -56,14 +56,9 @@ def _numpy_functions() -> dict[str, int]:
     return {name: table[position] for name, position in _NUMPY_API.items()}
 
 
-def runtime_text(target: Target) -> str:
-    define_all(module := Module(target))
-    return str(module)
-
-
 def _load() -> dict[str, int]:
     provided = _numpy_functions()
-    library = link.link(runtime_text(host_target()), DEFINITIONS, provided)
+    library = link.link(runtime_module(host_target()), DEFINITIONS, provided)
     provided |= {name: library[name] for name in DEFINITIONS}
     hooks = (provided[name] for name in ("td_take", "td_take_zeros", "td_resize", "td_give"))
     handler, name = struct.pack("127sBPPPPP", b"tracedsl", 1, 0, *hooks), b"mem_handler"
@@ -105,8 +100,8 @@ def call_directly(kind: type) -> None:
         flags.value |= _HAVE_VECTORCALL | _METHOD_DESCRIPTOR
 
 
-def load_entry(text: str, thorough: bool, otherwise: Any, arrange: Any, kept: Any) -> Callable[..., Any]:
+def load_entry(module: Module, thorough: bool, otherwise: Any, arrange: Any, kept: Any) -> Callable[..., Any]:
     """The module's entry as a callable, which keeps its code loaded and `kept` alive."""
-    library = link.link(text, ["entry"], PROVIDED, thorough)
+    library = link.link(module, ["entry"], PROVIDED, thorough)
     definition = _definition(library["entry"])
     return _new_builtin(definition, (otherwise, arrange, definition, library, kept), None)

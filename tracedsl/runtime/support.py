@@ -6,7 +6,9 @@ import ctypes
 from collections.abc import Callable
 from typing import Any
 
-from ..codegen.builder import Builder, Module, Value
+from ..codegen.builder import Builder, Value
+from ..codegen.module import Module
+from ..codegen.target import Target
 
 Body = Callable[..., Any]
 DEFINITIONS: dict[str, tuple[str, tuple[str, ...], Body]] = {}
@@ -24,12 +26,14 @@ def native(returns: str, *parameters: str) -> Callable[[Body], Body]:
     return register
 
 
-def define_all(module: Module) -> None:
+def runtime_module(target: Target) -> Module:
+    module = Module(target)
     for name, (returns, parameters, body) in DEFINITIONS.items():
         builder = Builder(module, returns, parameters)
         result = body(builder, *builder.arguments)
         builder.give(None if returns == "void" else builder.coerce(result, returns, 1))
         builder.finish(name)
+    return module
 
 
 class Words:

@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 _C_LIBRARY = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 
@@ -40,3 +41,13 @@ def usable_cpus() -> int:
 def in_forked_child(callback: Callable[[], object]) -> None:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=callback)
+
+
+def hold_across_fork(lock: AbstractContextManager[object]) -> None:
+    """A fork waits for the lock, so that the child inherits no work half done. Later locks are taken first."""
+
+    def release() -> None:
+        lock.__exit__(None, None, None)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.__enter__, after_in_parent=release, after_in_child=release)
