@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import typing
 from collections.abc import Callable
+from contextvars import Context
 
 import numpy as np
 import pytest
@@ -11,7 +12,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracedsl.graph import nodes
-from tracedsl.graph.nodes import AXES, NO_VALUE, Block, Constant, Graph, Index, Input, Loop, Map, Node, SourceLine
+from tracedsl.graph.nodes import (
+    AXES,
+    NO_VALUE,
+    Block,
+    Callee,
+    Constant,
+    Graph,
+    Index,
+    Input,
+    Loop,
+    Map,
+    Node,
+    SourceLine,
+)
 from tracedsl.graph.parse import parse_graph, same_graph
 from tracedsl.graph.sizes import Size, Symbol, neg, pos
 from tracedsl.graph.text import format_graph, format_graph_and_objects
@@ -69,6 +83,7 @@ class Maker:
             np.dtype: lambda: random.choice(list(NAMES)),
             np.ndarray: self.array,
             Callable: lambda: random.choice(FUNCTIONS),
+            Callee: lambda: Callee(self.make(str), random.choice(FUNCTIONS), Context, tuple, None, ()),
             SourceLine: lambda: SourceLine(f"/home/{self.make(str)}", random.randrange(99), "f"),
             Node: lambda: random.choice(self.defined),
             Input: lambda: self.node(Input),

@@ -5,9 +5,8 @@ from __future__ import annotations
 import ast
 import linecache
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import TracebackType
-from typing import Any
 
 PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -53,15 +52,3 @@ def _frame_at(filename: str, line: int, function: str) -> TracebackType:
     except NameError as error:
         return list(_entries(error.__traceback__))[-1]
     raise AssertionError
-
-
-def returning_errors(function: Callable[..., Any], place: tuple[str, int, str] | None) -> Callable[..., Any]:
-    """`function` for native code to call. That raises a returned exception, so no frame of ours is in its way."""
-
-    def call(*arguments: Any) -> Any:
-        try:
-            return function(*arguments)
-        except Exception as error:
-            return without_our_frames(error, place)
-
-    return call

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+from typing import Any, NamedTuple
 
 from .builder import Builder, Value
 
 # Positions of 8-byte fields.
-OBJECT_TYPE = 1
-TUPLE_ITEMS = 3
+OBJECT_REFERENCES, OBJECT_TYPE, TUPLE_LENGTH, TUPLE_ITEMS = range(4)
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_BASE, ARRAY_DTYPE, ARRAY_FLAGS = range(2, 9)
 C_CONTIGUOUS, F_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x2, 0x100, 0x400
 STEPS = ("argument", "constant", "global", "attribute", "item", "apply")
@@ -22,6 +22,16 @@ class SourceRow(ctypes.Structure):
         (name, ctypes.c_int64)
         for name in ("step", "parent", "key", "test", "expected", "rank", "itemsize", "layout", "written")
     )
+
+
+class CallPlan(NamedTuple):
+    """A `Callee` for `td_invoke`. Each form is the class, dtype and rank of a usual result."""
+
+    function: Any
+    context: Any
+    checked: Any
+    container: Any
+    forms: Any
 
 
 def field(builder: Builder, element: str, record: Value, position: int) -> Value:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
 from typing import Any
 
 import numpy as np
 
-from ..errors import returning_errors
-from ..graph.nodes import AXES
+from ..errors import without_our_frames
+from ..graph.nodes import AXES, Callee, SourceLine
 from ..graph.sizes import ONE, ZERO, Size, Symbol, product
 from ..graph.types import OBJECT
 from ..lower.nests import (
@@ -159,12 +159,14 @@ class StepEmitter:
         shape = (len(view.shape), self.sizes(view.shape), self.sizes(strides))
         return self.builder.call("td_view", "ptr", base, *shape, data, 0 if view.read_only else abi.WRITEABLE)
 
-    def call(self, function: Callable[..., Any], arguments: list[Passed]) -> Value:
-        """Calls Python, and returns a new reference to the result."""
+    def call(self, how: str, function: Any, arguments: list[Passed], origin: SourceLine | None) -> Value:
+        """Calls Python through the runtime, and returns a new reference to the result. An error starts at `origin`."""
         slots = self.new_slots(len(arguments))
         for position, argument in enumerate(arguments):
             self.hold(argument, self.builder.offset(slots, "ptr", position))
-        return self.checked(self.builder.call("td_call", "ptr", self.pointer(function), slots, len(arguments)))
+        result = self.builder.call(how, "ptr", self.pointer(function), slots, len(arguments))
+        blame = self.pointer(functools.partial(without_our_frames, place=origin))
+        return self.checked(self.builder.call("td_blame", "ptr", result, blame))
 
     def emit(self, steps: list[Step]) -> None:
         for step in steps:
@@ -203,12 +205,12 @@ class StepEmitter:
                 builder.call("td_drop_objects", "void", self.slot(buffer), 1 + (buffer.home == "object"))
             case Release(buffer):
                 builder.call("td_drop_blocks", "void", self.block_slot(buffer), 1)
-            case Invoke(unless=None):
-                self._invoke(step)
+            case Invoke(Callee() as callee):
+                self._invoke(callee, step)
             case Invoke(function, arguments, _, origin, unless) if unless:
                 # Keeps the test whole: LLVM would branch on its parts, and one of those may be anybody's guess.
                 with builder.when(~Point(frame).value(unless), rarely=True, notes=", !unpredictable !{}"):
-                    self.call(returning_errors(function, origin), arguments)  # type: ignore[arg-type]
+                    self.call("td_call", function, arguments, origin)
                     builder.jump(FAILED)
             case Move():
                 self._move(step)
@@ -222,9 +224,11 @@ class StepEmitter:
     def _keep_constants(self, nests: list[Nest]) -> None:
         self.kept += [x.buffer.value for nest in nests for x in nest.loads() if x.buffer.home == "constant"]
 
-    def _invoke(self, step: Invoke) -> None:
+    def _invoke(self, callee: Callee, step: Invoke) -> None:
         builder, held = self.builder, self.new_slots(1)
-        results = self.call(returning_errors(step.function, step.origin), step.arguments)
+        forms = tuple((kind, x.dtype, len(x.shape)) for kind, x in zip(callee.usual, step.results))
+        plan = abi.CallPlan(callee.function, callee.context, callee.checked, callee.container, forms)
+        results = self.call("td_invoke", plan, step.arguments, step.origin)
         builder.store(results, held)
         for position, buffer in enumerate(step.results):
             item = field(builder, "ptr", results, abi.TUPLE_ITEMS + position)

@@ -27,7 +27,7 @@ def label(node: Node) -> str:
         case nodes.Reduce() | nodes.Scan():
             return f"{kind_name(type(node))} {node.op}"
         case nodes.Call():
-            return f"call {getattr(node.function, '__name__', 'function')}"
+            return f"call {node.callee.name}"
         case nodes.Copy(operands=(nodes.Map() as value,)):
             return label(value)
         case nodes.Update():
@@ -50,8 +50,8 @@ class Fusion:
         inside = {nest for kernel in kernels for nest in kernel.nests}
         count = 0
         for step in all_steps(program.steps):
-            if isinstance(step, Invoke) and step.unless is None:
-                what = f"call {getattr(step.function, '__name__', 'function')}"
+            if isinstance(step, Invoke) and isinstance(step.function, nodes.Callee):
+                what = f"call {step.function.name}"
                 self.unfused.append(Unfused(step.origin, what, "it runs as the real function, between kernels"))
             elif isinstance(step, Kernel) or (isinstance(step, Nest) and step not in inside):
                 count += 1

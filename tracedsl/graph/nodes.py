@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator
+from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -91,6 +92,8 @@ class View(Node):
 class Copy(Node):
     """New storage that holds the operand's elements, or anything at all if there is no operand."""
 
+    any_order: bool = False  # Whether NumPy's own array may take the layout of another, as that of `zeros_like` does.
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Concat(Node):
@@ -143,10 +146,26 @@ class Scatter(Node):
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Call(Node):
-    """Runs a Python function on its operands. It returns a tuple, with one new array or object per result."""
+class Callee:
+    """A Python function, and how what it returns becomes a tuple with one new array or object for each result.
 
+    `checked(result, operands)` does that in any case. Native code does it if the result is as `usual` says: a
+    `container` of items, or with None a single one, each of exactly this class and unshared.
+    """
+
+    name: str
     function: Callable[..., Any]
+    context: Callable[[], Context]  # Makes the one to run it in.
+    checked: Callable[..., tuple[Any, ...]]
+    container: type | None
+    usual: tuple[type | None, ...]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Call(Node):
+    """Runs a Python function on its operands."""
+
+    callee: Callee
     results: tuple[Input, ...]
     has_effects: bool
 

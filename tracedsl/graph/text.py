@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .nodes import AXES, NO_VALUE, Block, Graph, Input, Node
+from .nodes import AXES, NO_VALUE, Block, Callee, Graph, Input, Node
 from .sizes import Size, Symbol
 from .types import DTYPES, NAMES, ArrayType
 
@@ -230,7 +230,8 @@ class _Printer:
     def object(self, value: Any) -> str:
         if id(value) not in self.object_names:
             named = value.func if isinstance(value, functools.partial) else value
-            wanted = "array" if isinstance(value, np.ndarray) else getattr(named, "__name__", type(named).__name__)
+            wanted = value.name if isinstance(value, Callee) else getattr(named, "__name__", type(named).__name__)
+            wanted = "array" if isinstance(value, np.ndarray) else wanted
             name = self.object_space.fresh("function" if wanted == "<lambda>" else str(wanted))
             self.object_names[id(value)] = name
             self.objects[name] = value

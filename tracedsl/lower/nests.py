@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..graph.nodes import SourceLine
+from ..graph.nodes import Callee, SourceLine
 from ..graph.scalar_ops import SCALAR_OPS
 from ..graph.sizes import ONE, ZERO, Size, Symbol, product
 from ..graph.types import I64, Shape, part_dtype
@@ -308,9 +308,9 @@ class Define:
 
 @dataclass(slots=True, eq=False)
 class Invoke:
-    """Calls Python. With `unless`, it does so only if that is false, and the function raises."""
+    """Calls a `Callee`. With `unless`, it calls a function that raises, and only if that is false."""
 
-    function: Callable[..., Any]
+    function: Callee | Callable[..., Any]
     arguments: list[Passed]
     results: list[Buffer]
     origin: SourceLine | None

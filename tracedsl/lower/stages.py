@@ -16,7 +16,8 @@ from ..graph import nodes
 from ..graph.nodes import AXES, Block, Graph, Input, Node, SourceLine, View, base_of
 from ..graph.scalar_ops import SCALAR_OPS
 from ..graph.sizes import ZERO, Size
-from ..graph.types import I64, OBJECT, Shape, part_dtype
+from ..graph.types import I64, OBJECT, Shape
+from .expressions import Index, applied, as_size, from_parts, loops_over, parts_of, through_views
 from .fuse import reads_safely
 from .nests import (
     LOOPS,
@@ -29,13 +30,11 @@ from .nests import (
     Element,
     Expression,
     Immediate,
-    Indirect,
     Invoke,
     Lookup,
     Move,
     Nest,
     Passed,
-    Position,
     Program,
     Reference,
     Repeat,
@@ -49,60 +48,6 @@ from .nests import (
 from .order import UNROLLED, memory_order, renumbered, split_loops, unroll_short
 from .uses import Uses, is_affine, why_stored
 from .variants import C_ORDER, Variant, layout_strides
-
-Index = tuple[Size, ...]
-
-
-def _parts(value: Expression) -> tuple[Expression, ...]:
-    return value.arguments if isinstance(value, Apply) and value.op == "complex" else (value,)
-
-
-def _whole(dtype: np.dtype, parts: list[Any]) -> Expression:
-    return Apply(dtype, "complex", tuple(parts)) if dtype.kind == "c" else parts[0]
-
-
-def _applied(dtype: np.dtype, op: str, arguments: tuple[Expression, ...]) -> Expression:
-    if op in ("real", "imag"):
-        return _parts(arguments[0])[op == "imag"]
-    if op == "cast" and arguments[0].dtype == dtype:
-        return arguments[0]
-    if op == "where" and dtype.kind == "c":
-        pairs = zip(_parts(arguments[1]), _parts(arguments[2]))
-        return _whole(dtype, [Apply(part_dtype(dtype), op, (arguments[0], *pair)) for pair in pairs])
-    return Apply(dtype, op, arguments)
-
-
-def _as_size(value: Expression) -> Size:
-    return (
-        value.size
-        if isinstance(value, Position)
-        else Size.of(value.value)
-        if isinstance(value, Immediate)
-        else Indirect(value).size
-    )
-
-
-def _through(node: Node, index: Index) -> tuple[Node, Index]:
-    """The base of a view, and the position in it."""
-    while isinstance(node, View):
-        values = dict(zip(AXES, index))
-        index = tuple(size.substitute(values) for size in node.index)
-        node = node.operands[0]
-    return node, index if node.shape else ()
-
-
-def _loops(shape: Shape, first: int = 0) -> tuple[list[Axis], Index]:
-    """A loop for each axis that is not of size 1, and the position that they run over."""
-    symbols = iter(LOOPS[first:])
-    axes = [None if size == 1 else Axis(next(symbols), size) for size in shape]
-    return [axis for axis in axes if axis], tuple(axis.symbol.size if axis else ZERO for axis in axes)
-
-
-def _layout(index: Index, value: Expression) -> tuple[int, ...]:
-    """The axes from outermost to innermost, as they lie in what the value reads."""
-    order = memory_order([x.symbol for x in index if x.symbol], [x for x in walk(value) if isinstance(x, Element)])
-    places = (index.index(symbol.size) for symbol in order)
-    return tuple(next(places) if x.symbol else k for k, x in enumerate(index))
 
 
 def _is_short(node: Node) -> bool:
@@ -132,6 +77,17 @@ class Stager:
         self._count += 1
         return Buffer(f"t{self._count}", dtype, shape, dense_strides(shape, order), "heap" if shape else "stack")
 
+    def layout(self, node: Node, index: Index, value: Expression | None = None) -> tuple[int, ...]:
+        """The axes of the node's buffer from outermost to innermost, as they lie in what its value reads."""
+        if self.uses.of[node].c_order or len(index) < 2:
+            return tuple(range(len(index)))
+        is_free = isinstance(node, nodes.Copy) and node.any_order
+        usual = self.variant.prevailing_order(len(index)) if is_free else range(len(index))
+        loads = [x for x in walk(value) if isinstance(x, Element)] if value else []
+        order = memory_order([symbol for axis in usual if (symbol := index[axis].symbol)], loads)
+        places = (index.index(symbol.size) for symbol in order)
+        return tuple(next(places) if x.symbol else k for k, x in enumerate(index))
+
     def given(self, node: Input, layout: int) -> Buffer:
         buffer = self.new_buffer(node.dtype, node.shape)
         buffer.name = node.name if node not in self.uses.owner else f"{node.name}_{buffer.name}".lstrip("_")
@@ -152,11 +108,11 @@ class Stager:
     # Expressions
 
     def value(self, node: Node, index: Index) -> Expression:
-        node, index = _through(node, index)
+        node, index = through_views(node, index)
         if (node, index) not in self._values:
             buffer = self.buffers.get(node)
             self._values[node, index] = (
-                _whole(node.dtype, elements_of(buffer, index)) if buffer else self._computed(node, index)
+                from_parts(node.dtype, elements_of(buffer, index)) if buffer else self._computed(node, index)
             )
         return self._values[node, index]
 
@@ -164,13 +120,13 @@ class Stager:
         match node:
             case nodes.Constant():
                 parts = [node.value.real, node.value.imag][: 1 + (node.dtype.kind == "c")]
-                return _whole(node.dtype, [Immediate(part.dtype, part[()]) for part in parts])
+                return from_parts(node.dtype, [Immediate(part.dtype, part[()]) for part in parts])
             case nodes.Index():
                 return position(node.size.substitute(dict(zip(AXES, index))))
             case nodes.Map():
-                return _applied(node.dtype, node.op, tuple(self.value(operand, index) for operand in node.operands))
+                return applied(node.dtype, node.op, tuple(self.value(operand, index) for operand in node.operands))
             case nodes.Gather():
-                return self.value(node.operands[0], tuple(_as_size(self.value(x, index)) for x in node.operands[1:]))
+                return self.value(node.operands[0], tuple(as_size(self.value(x, index)) for x in node.operands[1:]))
             case nodes.Search():
                 first = elements_of(self.tables[node], (ZERO,))[0]
                 return Lookup(I64, first, self.value(node.operands[1], index), node.right)
@@ -199,16 +155,16 @@ class Stager:
     def stores(
         self, buffer: Buffer, index: Index, value: Expression, origin: SourceLine | None, **how: Any
     ) -> list[Store]:
-        return [Store(*pair, origin=origin, **how) for pair in zip(elements_of(buffer, index), _parts(value))]
+        return [Store(*pair, origin=origin, **how) for pair in zip(elements_of(buffer, index), parts_of(value))]
 
-    def stored(self, node: Node, reason: str, c_order: bool = False) -> Buffer:
+    def stored(self, node: Node, reason: str) -> Buffer:
         """Computes the node into a new buffer, which is laid out as what it reads is."""
-        axes, index = _loops(node.shape)
+        axes, index = loops_over(node.shape)
         folds: list[Axis] = []
         how: dict[str, Any] = {}
         if isinstance(node, nodes.Reduce) and not _is_short(node) and node not in self.buffers:
             shape = node.operands[0].shape
-            folds, along = _loops(tuple(shape[axis] for axis in node.axes), len(axes))
+            folds, along = loops_over(tuple(shape[axis] for axis in node.axes), len(axes))
             folds = folds or [Axis(LOOPS[len(axes)], Size.of(1))]
             outer, inner = iter(index), iter(along)
             value = self.value(
@@ -221,7 +177,7 @@ class Stager:
             how = {"mode": "scan", "op": node.op} if folds else {}
         else:
             value = self.value(node, index)
-        buffer = self.new_buffer(node.dtype, node.shape, None if c_order else _layout(index, value))
+        buffer = self.new_buffer(node.dtype, node.shape, self.layout(node, index, value))
         buffer.reason = reason
         self.emit(
             [axis for axis in axes if axis not in folds] + folds,
@@ -233,7 +189,7 @@ class Stager:
     def store(self, node: Node, reason: str) -> None:
         self.pending.pop(node, None)
         self.weights.pop(node, None)
-        buffer = self.register(node, self.stored(node, reason, self.uses.of[node].c_order))
+        buffer = self.register(node, self.stored(node, reason))
         self.takeable |= {buffer} if not isinstance(node, nodes.Copy) else set()
 
     def flush(self, written: list[Buffer], place: int) -> None:
@@ -272,7 +228,8 @@ class Stager:
     def copy(self, node: nodes.Copy) -> None:
         use = self.uses.of[node]
         if not node.operands:
-            buffer = self.register(node, self.new_buffer(node.dtype, node.shape))
+            order = self.layout(node, loops_over(node.shape)[1])
+            buffer = self.register(node, self.new_buffer(node.dtype, node.shape, order))
             # Stack memory that is never set would be undefined to LLVM, which is worse than arbitrary.
             buffer.home = "heap"
             self.steps.append(Allocate(buffer))
@@ -289,7 +246,7 @@ class Stager:
         target, source = node.operands[:2]
         buffer = self.buffers[base_of(target)]
         self.flush([buffer], self.uses.place[node])
-        axes, index = _loops(source.shape if isinstance(node, nodes.Scatter) else target.shape)
+        axes, index = loops_over(source.shape if isinstance(node, nodes.Scatter) else target.shape)
 
         def read(operand: Node) -> Expression:
             value = self.value(operand, index)
@@ -298,23 +255,23 @@ class Stager:
                 isinstance(node, nodes.Scatter) or not all(reads_safely(x, buffer, written, axes) for x in loads)
             ):
                 held = self.stored(operand, "it reads other elements of the array that it is written to")
-                return _whole(operand.dtype, elements_of(held, index if operand.shape else ()))
+                return from_parts(operand.dtype, elements_of(held, index if operand.shape else ()))
             return value
 
-        written = _through(target, index)[1] if isinstance(node, nodes.Update) else ()
+        written = through_views(target, index)[1] if isinstance(node, nodes.Update) else ()
         value, how = read(source), {}
         if isinstance(node, nodes.Scatter):
-            written = _through(target, tuple(_as_size(read(operand)) for operand in node.operands[2:]))[1]
+            written = through_views(target, tuple(as_size(read(operand)) for operand in node.operands[2:]))[1]
             how = {"mode": "scatter", "op": node.op}
         self.emit(axes, 0, self.stores(buffer, written, value, node.origin, **how))
 
     def concat(self, node: nodes.Concat) -> None:
-        first = _loops(node.operands[0].shape)[1]
-        order = None if self.uses.of[node].c_order else _layout(first, self.value(node.operands[0], first))
+        first = loops_over(node.operands[0].shape)[1]
+        order = self.layout(node, first, self.value(node.operands[0], first))
         buffer, start = self.new_buffer(node.dtype, node.shape, order), ZERO
         buffer.reason = "it joins several arrays"
         for part in node.operands:
-            axes, index = _loops(part.shape)
+            axes, index = loops_over(part.shape)
             shifted = tuple(size + start if axis == node.axis else size for axis, size in enumerate(index))
             self.emit(axes, 0, self.stores(buffer, shifted, self.value(part, index), node.origin))
             start += part.shape[node.axis]
@@ -336,7 +293,7 @@ class Stager:
 
     def reference(self, node: Node, is_view: bool = True) -> Reference:
         """With `is_view`, strides are known to express the node. Otherwise a copy serves as well."""
-        base, index = _through(node, tuple(axis.size for axis in AXES[: len(node.shape)]))
+        base, index = through_views(node, tuple(axis.size for axis in AXES[: len(node.shape)]))
         if node.dtype == OBJECT and isinstance(node, nodes.Constant):
             return Reference(Buffer("None", OBJECT, (), (), "constant"))
         is_number = isinstance(base, Input) and self.buffers[base].home != "given"  # It has no array to be a view of.
@@ -351,7 +308,7 @@ class Stager:
     def passed(self, node: Node, by_reference: bool = False) -> Passed:
         if by_reference or node.shape or node.dtype == OBJECT:
             return self.reference(node, by_reference)
-        return _parts(self.value(node, ()))
+        return parts_of(self.value(node, ()))
 
     def move(self, variables: tuple[Input, ...], values: tuple[Node, ...]) -> None:
         pairs = [
@@ -424,9 +381,8 @@ class Stager:
                 self.steps.append(Invoke(node.function, arguments, [], node.origin, self.value(node.operands[0], ())))
             case nodes.Call():
                 arguments = list(map(self.passed, node.operands))
-                self.steps.append(
-                    Invoke(node.function, arguments, [self.given(x, C_ORDER) for x in node.results], node.origin)
-                )
+                results = [self.given(x, C_ORDER) for x in node.results]
+                self.steps.append(Invoke(node.callee, arguments, results, node.origin))
             case nodes.Branch() | nodes.Loop():
                 self.control(node)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..graph.nodes import AXES
+from ..graph.nodes import AXES, Callee
 from ..graph.sizes import Size, Symbol, as_extreme
 from ..graph.types import NAMES, ArrayType
 from .nests import (
@@ -119,9 +119,9 @@ def _lines(step: Step) -> list[str]:
             return [f"{step.symbol} = {_expression(step.value)}"]
         case Invoke(unless=Expression() as condition):
             return [f"check({_expression(condition)})"]
-        case Invoke():
+        case Invoke(Callee(name)):
             results = "".join(f"{_declared(buffer)} = " for buffer in step.results)
-            return [f"{results}call {step.function.__name__}({', '.join(map(_passed, step.arguments))})"]
+            return [f"{results}call {name}({', '.join(map(_passed, step.arguments))})"]
         case Move():
             return [f"{', '.join(x.name for x, _ in step.pairs)} = {', '.join(_passed(x) for _, x in step.pairs)}"]
         case Choose(condition, (then, otherwise)):

@@ -65,6 +65,11 @@ class Variant:
             self.guards.append(guard)
         return answer
 
+    def prevailing_order(self, rank: int) -> tuple[int, ...]:
+        """The axes from outermost to innermost, in Fortran order if all the inputs of this rank are."""
+        layouts = {layout for node, layout in self.layouts.items() if len(node.shape) == rank}
+        return tuple(range(rank))[:: -1 if layouts == {F_ORDER} else 1]
+
     def fix_short_axes(self, graph: Graph) -> None:
         """Makes constants of short innermost sizes, such as the 3 of xyz, so that vectors can run across rows."""
         rows: dict[Symbol, set[Size]] = {}

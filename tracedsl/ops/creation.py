@@ -173,9 +173,7 @@ def filled(dims: Shape, value: Any, dtype: Any, order: Any = "C") -> Array:
     if value is not None:
         return copied(broadcast_to(without_leading_ones(cast_unsafely(value, dtype), len(dims)), dims), order)
     if _keeps_layout(order):
-        result = primitives.empty(dims, dtype)
-        result.cell.c_order = len(dims) < 2
-        return result
+        return primitives.empty(dims, dtype, c_order=False)
     return transpose(primitives.empty(dims[::-1], dtype)) if is_fortran(order) else primitives.empty(dims, dtype)
 
 

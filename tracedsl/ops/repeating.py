@@ -69,8 +69,8 @@ def _pairs(value: Any, rank: int) -> list[list[Any]]:
 
 
 def _bordered(array: Array, widths: list[list[Size]], values: list[list[Any]]) -> Array:
-    result = empty(tuple(size + sum(pair) for size, pair in zip(array.dims, widths)), array.dtype)
-    result.cell.c_order = is_surely_contiguous(array)
+    dims = tuple(size + sum(pair) for size, pair in zip(array.dims, widths))
+    result = empty(dims, array.dtype, is_surely_contiguous(array))
     positions = axes(array.ndim)
     for axis, ((before, after), pair) in enumerate(zip(widths, values)):
         for width, start, value in zip((before, after), (ZERO, before + array.dims[axis]), pair):
@@ -158,12 +158,8 @@ def _times(count: Any, length: Size) -> Size:
 def tile(A: Any, reps: Any) -> Array:
     counts = as_sequence(reps)
     array = with_rank(A, len(counts))
-    for axis, given in enumerate(counts, array.ndim - len(counts)):
-        length = array.dims[axis]
-        count = _times(given, length)
-        if count != 1:
-            array = _merged_with_copies(array, axis, count, axis)
-    return copy(array)
+    times = {axis: _times(count, array.dims[axis]) for axis, count in enumerate(counts, array.ndim - len(counts))}
+    return _with_copies(array, {axis: count for axis, count in times.items() if count != 1}, adjacent=False)
 
 
 def _repeated_positions(counts: Array) -> Array:
@@ -185,15 +181,18 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     length = array.dims[axis]
     if counts.ndim:
         return taken(array, _repeated_positions(cast(broadcast_to(counts, (length,)), I64)), axis)
-    count = _times(repeats, length)
-    return _merged_with_copies(array, axis, count, axis + 1)
+    return _with_copies(array, {axis: _times(repeats, length)}, adjacent=True)
 
 
-def _merged_with_copies(array: Array, axis: int, count: Size, place: int) -> Array:
-    """Broadcasts along a new axis at `place`, and merges that with `axis`, so that no address needs a division."""
-    positions, dims = axes(array.ndim + 1), array.dims
-    spread = view(array, (*dims[:place], count, *dims[place:]), positions[:place] + positions[place + 1 :])
-    return reshaped(spread, (*dims[:axis], dims[axis] * count, *dims[axis + 1 :]))
+def _with_copies(array: Array, counts: dict[int, Size], adjacent: bool) -> Array:
+    """Broadcasts along a new axis beside each of these, and merges the two, so that no address needs a division."""
+    dims: list[Size] = []
+    places = []
+    for axis, length in enumerate(array.dims):
+        places.append(len(dims) + (axis in counts and not adjacent))
+        dims += [length] if axis not in counts else [length, counts[axis]] if adjacent else [counts[axis], length]
+    spread = view(array, dims, [axes(len(dims))[place] for place in places])
+    return reshaped(spread, tuple(length * counts.get(axis, 1) for axis, length in enumerate(array.dims)))
 
 
 def cycled(values: Array, count: Size) -> Array:

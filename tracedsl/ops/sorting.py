@@ -36,31 +36,30 @@ def _sorted(a: Any = None, self: Any = None, axis: Any = -1, **_: Any) -> Dims:
     return (product(dims),) if axis is None or not dims else dims
 
 
-def _sorted_copy(array: np.ndarray, axis: int) -> np.ndarray:
-    array = array.copy()
-    array.sort(axis)
-    return array
-
-
-_sorted_copy.__name__ = "sort"
-
-
 def _directly(function: Any, a: Any, axis: Any, dtype: Any = None) -> Array:
     """Skips NumPy's Python wrapper, which makes up for what a `call` node costs on a short array."""
     array = asarray(a)
     if not array.ndim or type(axis) is not int:
         raise Unfused
-    return call(function, (array, axis), {}, Expected(np.ndarray, np.dtype(dtype or array.dtype), array.dims))
+    return call(function, (array,), {}, Expected(np.ndarray, np.dtype(dtype or array.dtype), array.dims))
 
 
 @implements(np.sort, kind="called")
 def sort(a: Any, axis: Any = -1) -> Array:
-    return _directly(_sorted_copy, a, axis)
+    def sort(array: np.ndarray) -> np.ndarray:
+        array = array.copy()
+        array.sort(axis)
+        return array
+
+    return _directly(sort, a, axis)
 
 
 @implements(np.argsort, kind="called")
 def argsort(a: Any, axis: Any = -1) -> Array:
-    return _directly(np.ndarray.argsort, a, axis, np.intp)
+    def argsort(array: np.ndarray) -> np.ndarray:
+        return array.argsort(axis)
+
+    return _directly(argsort, a, axis, np.intp)
 
 
 rule(np.sort_complex)(lambda a: dims_of(a))

@@ -15,7 +15,7 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 from ..codegen import abi
 from ..codegen.module import Module
 from ..codegen.target import host_target
-from . import link, objects, pool, threads  # noqa: F401  # Each defines its native functions.
+from . import calls, link, objects, pool, threads  # noqa: F401  # Each defines its native functions.
 from .support import DEFINITIONS, FOREVER, runtime_module
 
 _NUMPY_ABI = 0x02000000

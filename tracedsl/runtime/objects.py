@@ -1,4 +1,4 @@
-"""Native helpers for Python objects: walking and testing a trace's sources, making views, and calling back."""
+"""Native helpers for Python objects: walking and testing a trace's sources, and making views."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..codegen.abi import SourceRow, field
 from ..codegen.builder import Builder, Value
 from ..lower.variants import C_ORDER, F_ORDER, STEPS, layout_number
 from ..trace.sources import MISSING
-from .support import Words, give_if, held, native, raise_if
+from .support import Words, give_if, held, native
 
 _ROW_WORDS = len(SourceRow._fields_)
 _UNUSABLE = -2
@@ -214,53 +214,3 @@ def td_view(
     builder.call("Py_IncRef", "void", base)
     builder.call("PyArray_SetBaseObject", "i32", view, base)
     return view
-
-
-@native("i64", "ptr", "i64", "ptr")
-def td_has_shape(builder: Builder, array: Value, rank: Value, shape: Value) -> int:
-    same = builder.call("memcmp", "i32", field(builder, "ptr", array, abi.ARRAY_SHAPE), shape, rank * 8)
-    raise_if(builder, same.differs(0), SystemError, "a called function returned a shape that tracedsl did not expect")
-    return 1
-
-
-@native("ptr", "ptr", "i64")
-def td_tuple(builder: Builder, items: Value, count: Value) -> Value:
-    packed = builder.call("PyTuple_New", "ptr", count)
-    give_if(builder, packed.equals(0), 0)
-    with builder.count(0, count) as position:
-        builder.call("Py_IncRef", "void", item := builder.load("ptr", items, position))
-        builder.call("PyTuple_SetItem", "i32", packed, position, item)
-    return packed
-
-
-@native("ptr", "ptr", "ptr", "i64", "ptr")
-def td_relay(builder: Builder, function: Value, arguments: Value, count: Value, names: Value) -> Value:
-    """Calls the function, and raises what it returns if that is an exception."""
-    result = builder.call("PyObject_Vectorcall", "ptr", function, arguments, count, names)
-    give_if(builder, result.equals(0), 0)
-    kind = field(builder, "ptr", result, abi.OBJECT_TYPE)
-    give_if(builder, builder.call("PyType_IsSubtype", "i32", kind, held(builder, BaseException)).equals(0), result)
-    builder.call("PyErr_SetObject", "void", kind, result)
-    builder.call("Py_DecRef", "void", result)
-    return builder.constant("ptr", 0)
-
-
-@native("ptr", "ptr", "ptr", "i64", "ptr")
-def td_arrange(builder: Builder, pair: Value, arguments: Value, count: Value, names: Value) -> Value:
-    """Calls the list's first item, and then its second on the items of the tuple that came back."""
-    values = builder.call(
-        "PyObject_Vectorcall", "ptr", builder.call("PyList_GetItem", "ptr", pair, 0), arguments, count, names
-    )
-    give_if(builder, values.equals(0), 0)
-    target = builder.call("PyList_GetItem", "ptr", pair, 1)
-    result = builder.call("PyObject_Call", "ptr", target, values, builder.constant("ptr", 0))
-    builder.call("Py_DecRef", "void", values)
-    return result
-
-
-@native("ptr", "ptr", "ptr", "i64")
-def td_call(builder: Builder, function: Value, slots: Value, count: Value) -> Value:
-    """As `td_relay`, on the objects in the slots, which it empties."""
-    result = builder.call("td_relay", "ptr", function, slots, count, builder.constant("ptr", 0))
-    builder.call("td_drop_objects", "void", slots, count)
-    return result

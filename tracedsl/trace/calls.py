@@ -12,13 +12,12 @@ import random
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from sys import getrefcount
 from typing import Any
 
 import numpy as np
 
 from ..errors import TraceError
-from ..graph.nodes import NO_VALUE, Call, Input, Node
+from ..graph.nodes import NO_VALUE, Call, Callee, Input, Node
 from ..graph.sizes import Size
 from ..graph.types import NAMES, OBJECT, ArrayType
 from .array import Array
@@ -41,14 +40,6 @@ SPARE_GENERATORS: dict[type, Callable[[int], Any]] = {
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
 _SURPRISED: contextvars.ContextVar[tuple[Any, ...]] = contextvars.ContextVar("tracedsl_surprised", default=())
-
-
-def _references_to_new_array() -> int:
-    result = np.empty(0)
-    return getrefcount(result)
-
-
-_UNSHARED = _references_to_new_array()
 
 
 def _forwarded(function: Any) -> Callable[..., Any]:
@@ -228,11 +219,10 @@ def _described(result: Any, operands: Sequence[Any]) -> Any:
     return map_leaves(describe, result)
 
 
-def _runner(invoke: Any, expected: Any, is_pure: bool, unexpected: Callable[[Any, Any], Exception] | None) -> Any:
-    """The function of a `Call` node. Every array that it returns is C-contiguous and known to nobody else.
-
-    This is most of the cost of a small call, so the usual results take a short way.
-    """
+def _callee(
+    name: str, invoke: Any, expected: Any, is_pure: bool, unexpected: Callable[[Any, Any], Exception] | None
+) -> Callee:
+    """Every array that comes out of it is C-contiguous and known to nobody else."""
     wanted, single = list(leaves(expected)), type(expected) is Expected
     forms = [(item.kind, item.dtype, len(item.dims)) for item in wanted]
     context, ndarray = _QUIET.copy if is_pure else contextvars.copy_context, np.ndarray
@@ -245,7 +235,7 @@ def _runner(invoke: Any, expected: Any, is_pure: bool, unexpected: Callable[[Any
             return unexpected(result, arrays)
         found = ", ".join(f"{NAMES.get(x.dtype)} of rank {len(x.dims)}" for x in map(Expected.like, leaves(result)))
         advice = "Make its result's type the same for all inputs, or call it outside the compiled function."
-        return TraceError(f"`{name_of(run)}` returned {found}, unlike before. {advice}")
+        return TraceError(f"`{name}` returned {found}, unlike before. {advice}")
 
     def checked(result: Any, arrays: Any) -> tuple[Any, ...]:
         flat = isinstance(result, tuple) and len(result) == len(forms) and is_flat
@@ -270,27 +260,10 @@ def _runner(invoke: Any, expected: Any, is_pure: bool, unexpected: Callable[[Any
                 raise fail(result, arrays)
         return tuple(items)
 
-    def run_any(*arrays: Any) -> tuple[Any, ...]:
-        return checked(context().run(invoke, *arrays), arrays)
-
-    def run_array(*arrays: Any) -> tuple[Any, ...]:
-        result = context().run(invoke, *arrays)
-        if type(result) is ndarray and result.dtype is dtype and result.ndim == rank and result.base is None:  # noqa: SIM102
-            if getrefcount(result) == _UNSHARED and (rank < 2 or result.flags.c_contiguous):
-                return (result,)
-        return checked(result, arrays)
-
-    def run_scalar(*arrays: Any) -> tuple[Any, ...]:
-        result = context().run(invoke, *arrays)
-        return (np.array(result),) if type(result) is scalar else checked(result, arrays)
-
     is_flat = isinstance(expected, tuple) and all(type(item) is Expected for item in expected)
-    run = run_any
-    if single:
-        kind, dtype, rank = forms[0]
-        scalar = dtype.type if kind is np.generic else kind
-        run = run_array if kind is ndarray else run_scalar if kind in (np.generic, float, bool, complex) else run_any
-    return run
+    # An int may be too large for an i64, so it is never usual, and no result is of the class `Expected`.
+    usual = tuple(dtype.type if kind is np.generic else None if kind is int else kind for kind, dtype, _ in forms)
+    return Callee(name, invoke, context, checked, None if single else type(expected) if is_flat else Expected, usual)
 
 
 def call(
@@ -311,10 +284,9 @@ def call(
     wanted, rebuild = template(expected, lambda leaf: type(leaf) is Expected)
     pairs = [_stand_in(trace, item, named) for item in wanted]
     _pair([value for item, (_, value) in zip(wanted, pairs) if item.is_view], (tuple(arguments), dict(keywords)))
-    run = _runner(invoke, expected, not has_effects, surprised)
-    run.__name__ = name_of(function)
+    callee = _callee(name_of(function), invoke, expected, not has_effects, surprised)
     # A library's function may raise or change an object, so it runs even if nothing uses its result.
-    trace.add(Call(NO_VALUE, operands, run, tuple(node for node, _ in pairs), has_effects or surprised is not None))
+    trace.add(Call(NO_VALUE, operands, callee, tuple(node for node, _ in pairs), has_effects or surprised is not None))
     trace.has_effects |= has_effects
     return rebuild([value for _, value in pairs])
 

@@ -35,7 +35,7 @@ class Cell:
     def own(self) -> Node:
         """The cell's own storage, made in the block that made the cell so that all later code sees it."""
         if not is_mutable(self.node):
-            self.node = Copy(self.node.type, (self.node,), origin=self.node.origin or origin())
+            self.node = Copy(self.node.type, (self.node,), not self.c_order, origin=self.node.origin or origin())
             self.block.nodes.append(self.node)
         return self.node
 

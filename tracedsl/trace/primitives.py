@@ -51,8 +51,8 @@ def iota(dims: Shape, size: Size) -> Array:
     return fresh(current().share(nodes.Index(ArrayType(I64, dims), (), size)) if dims else current().size_node(size))
 
 
-def empty(dims: Shape, dtype: np.dtype) -> Array:
-    return fresh(current().add(nodes.Copy(ArrayType(dtype, dims), ())), c_order=True)
+def empty(dims: Shape, dtype: np.dtype, c_order: bool = True) -> Array:
+    return fresh(current().add(nodes.Copy(ArrayType(dtype, dims), (), not c_order)), c_order)
 
 
 def copy(array: Array, c_order: bool = False) -> Array:

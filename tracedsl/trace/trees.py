@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any
@@ -35,7 +36,7 @@ def children(value: Any) -> tuple[Sequence[Any], Rebuild] | None:
     if issubclass(kind, tuple) and (extra := getattr(kind, "_extra_fields", ())):  # As some of SciPy's results have.
         return (*value, *(getattr(value, name) for name in extra)), functools.partial(_with_extra_fields, kind)
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
-        return value, lambda items: tuple.__new__(kind, items)
+        return value, functools.partial(tuple.__new__, kind)
     if issubclass(kind, dict) and kind.__module__ in ("builtins", "collections"):
         keys, empty = list(value), value.copy()
         empty.clear()
@@ -68,13 +69,15 @@ def template(value: Any, is_hole: Callable[[Any], bool]) -> tuple[list[Any], Reb
 
     def plan(item: Any) -> Rebuild:
         if is_hole(item):
-            position = len(holes)
             holes.append(item)
-            return lambda fills: fills[position]
+            return operator.itemgetter(len(holes) - 1)
         parts = children(item)
         if parts is None:
             return lambda fills: item
-        plans, rebuild = [plan(inner) for inner in parts[0]], parts[1]
+        start, plans, rebuild = len(holes), [plan(inner) for inner in parts[0]], parts[1]
+        if all(type(inner) is operator.itemgetter for inner in plans):
+            stop = len(holes)
+            return lambda fills: rebuild([*fills[start:stop]])
         return lambda fills: rebuild([inner(fills) for inner in plans])
 
     return holes, plan(value)
