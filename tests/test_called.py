@@ -1,5 +1,9 @@
 """What holds for every function that runs in a `call` node, whether or not it has a rule."""
 
+import contextlib
+import gc
+import sys
+
 import numpy as np
 import pytest
 
@@ -101,3 +105,29 @@ def test_a_file_is_not_read_once_while_tracing():
     io = pytest.importorskip("scipy.io")
     with pytest.raises(td.TraceError, match="uses files"):
         td.jit(lambda x: x + io.loadmat("table.mat")["table"])(np.ones(3))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        np.sort,
+        np.linalg.qr,
+        np.linalg.det,
+        np.linalg.cholesky,
+        np.linalg.eig,
+        lambda a: np.unique(a, return_index=True),
+    ],
+)
+def test_a_call_leaks_no_objects_whether_it_returns_or_raises(function):
+    compiled, operands = td.jit(lambda a: function(a)), [SYMMETRIC, -SYMMETRIC, np.full((2, 2), np.nan)]
+
+    def blocks_after(calls):
+        for a in operands * calls:
+            with contextlib.suppress(np.linalg.LinAlgError):
+                compiled(a)
+        gc.collect()
+        return sys.getallocatedblocks(), [sys.getrefcount(a) for a in operands]
+
+    (before, references), (after, references_after) = blocks_after(100), blocks_after(600)
+    assert after - before < 200
+    assert references == references_after

@@ -903,3 +903,19 @@ def test_a_range_whose_length_would_wrap_is_refused():
         assert trips(kind(2**63 - 3), kind(2**63 - 1)) == 2
         with pytest.raises(td.TraceError, match="64 bits"):
             trips(kind(2**62), kind(-(2**63)))
+
+
+def test_an_overflow_counts_only_on_the_path_that_is_taken():
+    def step(flags, start):
+        value = start
+        for i in range(len(flags)):
+            outer, inner = flags[i] > 0, flags[i] > 1
+            value = (value * 3 + 1 if inner else value * 2) if outer else value // 2
+        return value
+
+    compiled = td.jit(step)
+    for flags, start in [([0, 0, 1], 2**62), ([1, 0], 2**62 - 1), ([2, 0, 1], 2**61), ([], 5)]:
+        assert compiled(np.array(flags, int), start) == step(np.array(flags, int), start)
+    for flags, start in [([1], 2**62), ([2], 2**62 - 1), ([0, 2, 2], 2**62)]:
+        with pytest.raises(td.TraceError, match="64 bits"):
+            compiled(np.array(flags), start)

@@ -151,3 +151,21 @@ def test_slices_take_bounds_and_steps_at_the_ends_of_64_bits(kind):
     compiled, x = td.jit(sliced), np.arange(4.0)
     for k in (1, 2**63 - 1, -(2**63), -2):
         assert_same(compiled(x, kind(k)), sliced(x, kind(k)))
+
+
+def test_tiling_makes_one_pass():
+    assert str(td.jit(lambda a: np.tile(a, (2, 3))).inspect(np.ones((40, 50))).loops).count("= a[") == 1
+    assert "# heap" not in str(td.jit(lambda a: np.tile(a, 2)).inspect(np.ones((40, 50))).loops)
+
+
+@pytest.mark.parametrize("make", [np.zeros_like, lambda a: np.pad(a, 1), lambda a: np.zeros(a.shape)])
+@pytest.mark.parametrize("order", "CF")
+def test_a_new_array_is_laid_out_as_numpys_is(make, order):
+    def function(a):
+        result = make(a)
+        result[1:4, :2] = a[:3, 1:3]
+        return result
+
+    a = np.arange(30.0).reshape(5, 6).copy(order)
+    found, expected = td.jit(function)(a), function(a)
+    assert (found.tolist(), found.strides) == (expected.tolist(), expected.strides)

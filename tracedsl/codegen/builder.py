@@ -364,10 +364,10 @@ class Builder:
             del self._known[key]
 
     @contextmanager
-    def when(self, condition: Value, rarely: bool = False, hoist: bool = False, notes: str = "") -> Iterator[None]:
+    def when(self, condition: Value, rarely: bool = False, hoist: bool = False) -> Iterator[None]:
         then, done = self.fresh("then"), self.fresh("done")
         with self.scope(hoist):
-            self.line(f"br {condition}, label %{then}, label %{done}" + ", !prof !0" * rarely + notes)
+            self.line(f"br {condition}, label %{then}, label %{done}" + ", !prof !0" * rarely)
             self.label(then)
             yield
             self.land(done)

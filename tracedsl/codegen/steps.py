@@ -18,6 +18,7 @@ from ..lower.nests import (
     Choose,
     Define,
     Element,
+    Expression,
     Invoke,
     Kernel,
     Move,
@@ -208,12 +209,14 @@ class StepEmitter:
             case Invoke(Callee() as callee):
                 self._invoke(callee, step)
             case Invoke(function, arguments, _, origin, unless) if unless:
-                # Keeps the test whole: LLVM would branch on its parts, and one of those may be anybody's guess.
-                with builder.when(~Point(frame).value(unless), rarely=True, notes=", !unpredictable !{}"):
+                with builder.when(~Point(frame).value(unless), rarely=True):
                     self.call("td_call", function, arguments, origin)
                     builder.jump(FAILED)
             case Move():
                 self._move(step)
+            case Choose(condition, ([], [Invoke(unless=Expression()) as check])):
+                with builder.when(~Point(frame).value(condition), rarely=True):
+                    self._step(check)
             case Choose(condition, (then, otherwise), variables):
                 builder.either(Point(frame).value(condition), lambda: self.emit(then), lambda: self.emit(otherwise))
                 for variable in variables:

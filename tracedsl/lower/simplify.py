@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..graph.nodes import (
+    NO_VALUE,
     Bind,
     Block,
     Branch,
@@ -93,6 +94,14 @@ def drop_unused(graph: Graph) -> Graph:
     return graph
 
 
+def _lone_check(node: Node) -> Check | None:
+    """The check, if the node is a branch that does nothing else, as flattening leaves it."""
+    match node:
+        case Branch(blocks=(Block([]), Block([Check() as check])), results=()):
+            return check
+    return None
+
+
 def _is_cheap(node: Node) -> bool:
     """Whether the node may as well run on a path that does not need it."""
     if node.shape or any(
@@ -100,6 +109,8 @@ def _is_cheap(node: Node) -> bool:
         for operand in node.operands
     ):
         return False
+    if check := _lone_check(node):
+        return _is_cheap(check)
     return isinstance(node, Constant | Index | Check) or (
         isinstance(node, Map) and (SCALAR_OPS[node.op].cost <= 2 or _divides_by_constant(node))
     )
@@ -121,9 +132,13 @@ def flatten_branches(graph: Graph) -> Graph:
         skipped = Map(test.type, (test,), "invert")
         for block, is_skipped in zip(branch.blocks, (skipped, test)):
             for node in block.nodes:
-                if isinstance(node, Check):
-                    nodes.append(Map(test.type, (node.operands[0], is_skipped), "bitwise_or"))
-                    node.operands = (nodes[-1], *node.operands[1:])
+                if check := _lone_check(node):
+                    nodes.append(Map(test.type, (check.operands[0], is_skipped), "bitwise_or"))
+                    check.operands = (nodes[-1], *check.operands[1:])
+                elif isinstance(node, Check):
+                    # Its own test comes first, since that is easy to predict and the branch's may not be.
+                    passes, node.operands = node.operands[0], (is_skipped, *node.operands[1:])
+                    node = Branch(NO_VALUE, (passes,), (Block(), Block([node])), (), origin=node.origin)
                 nodes.append(node)
         for result, *values in zip(branch.results, *(block.yields for block in branch.blocks)):
             replaced[result] = Map(result.type, (test, *values), "where", origin=branch.origin)
