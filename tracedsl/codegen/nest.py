@@ -175,7 +175,7 @@ class _NestEmitter:
 
     def _body(self, positions: Positions, strip: Strip) -> None:
         builder, points = self.builder, [self.point(loops, strip) for loops in positions]
-        if self.frame.caller and strip.lanes > 1 and not (self.nest.has_tail and strip.active):
+        if self.frame.caller and strip.lanes > 1:
             for point in points:
                 look_ahead(point)
         transposes = self.nest.jammed and not self.nest.folded

@@ -5,21 +5,21 @@ from __future__ import annotations
 from ..graph.sizes import product
 from ..lower.order import slope
 from .access import LINE, prefetch
-from .point import Point, may_stream
+from .point import Point
 
 # In bytes. Rows that run side by side are short, and a small array is in the cache already.
 _AHEAD, _AHEAD_IN_TILE, _SMALL = 4096, 256, 1 << 20
 
 
 def look_ahead(point: Point) -> None:
-    """For each array that the innermost loop walks through once."""
+    """For each array that the innermost loop walks through once. Asking for plain loads too slows them by a fifth."""
     builder, nest = point.builder, point.nest
-    if nest.vector is None or nest.vector is not nest.axes[-1].symbol:
+    if nest.has_tail or nest.vector is None or nest.vector is not nest.axes[-1].symbol:
         return
     loops, targets = {axis.symbol for axis in nest.axes}, nest.targets()
     streams = {
         (x.buffer, x.offset - x.offset.terms.get((), 0)): x
-        for x in nest.loads() + [x for x in targets if not (nest.has_tail and may_stream(x, nest))]
+        for x in nest.loads() + targets
         if x.buffer.home in ("given", "heap", "object") and loops <= x.symbols and slope(x, nest.vector) == 1
     }
     if not streams:

@@ -130,7 +130,7 @@ class Scheduler:
         if is_slice or (trips.value is not None and trips.value <= _INLINE):
             return self.steps.append(nest)
         # Masks slow a light loop by a fifth. A heavy one does not notice, and would take long to compile twice.
-        nest.has_tail = nest.cost() <= _LIGHT and not nest.jammed and nest.vector is nest.axes[-1].symbol
+        nest.has_tail = nest.cost() <= _LIGHT and not nest.jammed
         if "scatter" in nest.modes or (not nest.outputs and "scan" in nest.modes):
             return self.steps.append(self._cut([nest], {})[0])
         if not nest.outputs or self._folds_columns(nest):
