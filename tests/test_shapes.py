@@ -169,3 +169,15 @@ def test_a_new_array_is_laid_out_as_numpys_is(make, order):
     a = np.arange(30.0).reshape(5, 6).copy(order)
     found, expected = td.jit(function)(a), function(a)
     assert (found.tolist(), found.strides) == (expected.tolist(), expected.strides)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i2", "bool"])
+@pytest.mark.parametrize("shape", [(17, 1024), (300, 4200), (9000, 1030), (40, 3, 1100)])
+def test_folds_down_wide_columns(dtype, shape):
+    def folds(a):
+        rows = tuple(range(a.ndim - 1))
+        return a.sum(rows), a.max(rows), a.argmin(0), (a > 1).sum(0)
+
+    a = np.random.default_rng(0).integers(0, 200, shape).astype(dtype)
+    for found, expected in zip(td.jit(folds)(a), folds(a)):
+        np.testing.assert_array_equal(found, expected, strict=True)

@@ -35,7 +35,7 @@ def lowered_thresholds(tile: int = 32, rows: int = 12) -> Iterator[None]:
     usual, threads.THRESHOLD.values[0] = threads.THRESHOLD.values[0], 1
     try:
         with (
-            mock.patch.multiple(schedule, _TILE=tile, _SHORTEST_PART=4, _INLINE=0, MANY_ROWS=2),
+            mock.patch.multiple(schedule, _TILE=tile, _SHORTEST_PART=4, _INLINE=0, _WIDE=3, _STREAMS=1, MANY_ROWS=2),
             mock.patch.object(variants, "MANY_ROWS", rows),
             mock.patch.object(products, "MANY_ROWS", 2),
         ):

@@ -48,7 +48,7 @@ class Accumulator:
         self.period = 0 if trips is not None and trips <= self.period else self.period
         self.total = builder.variable(self.running.element, 0, lanes) if self.period else None
 
-    def _combined(self, a: Value, b: Value) -> Value:
+    def combined(self, a: Value, b: Value) -> Value:
         return emit_op(self.builder, self.op, [a, b], self.dtype, self.dtype)
 
     def add(self, point: Point) -> Value:
@@ -58,13 +58,13 @@ class Accumulator:
             mask = builder.coerce(point.value(self.mask), "i1", strip.lanes)
             after = before + count_of(mask & in_range if in_range else mask, before.element)
         elif self.match is not None:
-            after = self._combined(before, _least_position(point, *self.match, in_range))
+            after = self.combined(before, _least_position(point, *self.match, in_range))
         else:
             if self.is_sum and isinstance(value, Apply) and value.op == "multiply":
                 after = builder.intrinsic("fmuladd", *map(point.value, value.arguments), before)
             else:
                 term = point.value(value)
-                after = self._combined(
+                after = self.combined(
                     before, builder.convert("zext", term, before.element) if value.dtype == BOOL else term
                 )
             after = builder.select(in_range, after, before) if in_range else after
@@ -87,8 +87,8 @@ class Accumulator:
         value = value + self.total.get() if self.total else value
         while self.across and value.lanes > 1:
             halves = (range(value.lanes // 2), range(value.lanes // 2, value.lanes))
-            value = self._combined(*(self.builder.shuffle(value, value, half) for half in halves))
-        return value if other is None else self._combined(other, value)
+            value = self.combined(*(self.builder.shuffle(value, value, half) for half in halves))
+        return value if other is None else self.combined(other, value)
 
 
 def _least_position(

@@ -120,7 +120,7 @@ class _NestEmitter:
         nest, folded = self.nest, self.nest.axes[depth:]
         across = any(axis.symbol is nest.vector for axis in folded)
         widths = [strip.lanes] if not across else [nest.lanes] if self.can_mask else [nest.lanes, 1]
-        trips = 0 if nest.resumed else Nest(folded, []).trips().value
+        trips = 0 if nest.resumed and nest.jammed else Nest(folded, []).trips().value
         stores = [store for store in nest.stores if store.mode in ("fold", "scan")]
         self.accumulators = {
             (store, copy, lanes): Accumulator(self.builder, store, lanes, nest.vector if across else None, trips)
@@ -139,7 +139,7 @@ class _NestEmitter:
             with self.builder.when(points[0].first_lane(nest.resumed) > 0):
                 for (store, copy, _), accumulator in self.accumulators.items():
                     earlier = self.point(positions[copy], strip).value(store.target)
-                    accumulator.running.set(accumulator.running.get() + earlier)
+                    accumulator.running.set(accumulator.combined(accumulator.running.get(), earlier))
         for copy, point in enumerate(points):
             for store in stores if "fold" in nest.modes else ():
                 first, *others = (self.accumulators[store, copy, lanes] for lanes in widths)

@@ -236,7 +236,7 @@ class Nest:
     jammed: Symbol | None = None  # The axis of which `copies` iterations run side by side, in registers.
     copies: int = 1
     has_tail: bool = False  # Whether whole vectors get a loop without masks, even on a target that has them.
-    resumed: Symbol | None = None  # The axis over blocks of a long sum. Each block adds to what the last one stored.
+    resumed: Symbol | None = None  # The axis over blocks of a long fold. Each block goes on from what the last stored.
     _expressions: tuple[int, list[Expression]] = (0, [])
 
     @property

@@ -9,7 +9,7 @@ import itertools
 from dataclasses import replace
 
 from ..graph.facts import at_least
-from ..graph.sizes import ONE, ZERO, Size, Symbol, ceil_divide, larger, nonnegative, product, smaller
+from ..graph.sizes import ONE, ZERO, Size, Symbol, ceil_divide, larger, nonnegative, pos, product, smaller
 from ..graph.types import I64
 from .fuse import group, is_product, shared_depth, users_of
 from .nests import (
@@ -36,6 +36,7 @@ from .vectors import Machine, native_lanes, transposed_axis, vector_axis, vector
 
 _TILE = 4096  # Elements in a tile: few enough for its temporaries to stay in the first-level cache.
 _PARTS, _SHORTEST_PART = 64, 8192  # A long fold is cut into at most so many parts, of at least so many elements.
+_WIDE, _STREAMS = 1024, 8  # Rows of so many elements are folded so many at a time.
 _SMALL_OPERAND = 2**17
 _LIGHT = 24
 _INLINE = 256  # A nest of at most so many trips runs in place, with no kernel.
@@ -205,6 +206,11 @@ class Scheduler:
                 finals.append(Store(target, part, "fold", op, origin=store.origin))
             stores.append(store)
         kernel.nests = [replace(nest, stores=stores, _expressions=(0, []))]
+        if is_wide and not nest.jammed:
+            has_many_streams = at_least(pos(outputs[0].stop - _WIDE + 1) * pos(axis.stop - 2 * _STREAMS), 1)
+            if self.variant.ask(has_many_streams, False):
+                # At most 16 groups in a part, which bounds a sum's error.
+                _in_groups(kernel.nests[0], self._named(larger(ceil_divide(length, 16), _STREAMS), "rows"))
         final = Nest([*outputs, tile], finals, 1)
         if outputs:
             final.vector, final.lanes = nest.vector, nest.lanes
@@ -265,6 +271,15 @@ class Scheduler:
             if self.users[buffer] == sum(map(bool, touching)) and -1 not in axes:
                 found[buffer] = axes
         return found
+
+
+def _in_groups(nest: Nest, length: Size) -> None:
+    """Folds `length` rows at a time across all the columns, since the processor follows only so many streams."""
+    rows, *inner = nest.axes[len(nest.outputs) :]
+    nest.resumed = Symbol("group")
+    start = rows.start + nest.resumed.size * length
+    groups = Axis(nest.resumed, ceil_divide(rows.stop - rows.start, length))
+    nest.axes = [groups, *nest.outputs, Axis(rows.symbol, smaller(start + length, rows.stop), start), *inner]
 
 
 def _block(inside: Size, multiple: int) -> Size:
