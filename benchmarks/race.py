@@ -119,7 +119,8 @@ def first(names: list[str]) -> None:
     print_header("workload", "tracedsl", "JAX", "against JAX")
     times = []
     for name in names:
-        times.append([min(in_new_process(first_call_time, x, name) for _ in range(2)) for x in ("tracedsl", "JAX")])
+        rounds = [[in_new_process(first_call_time, x, name) for x in ("tracedsl", "JAX")] for _ in range(5)]
+        times.append([statistics.median(column) for column in zip(*rounds)])
         print_row([name, *map(duration, times[-1]), times[-1][1] / times[-1][0]])
     print(f"\nFirst call: median {duration(statistics.median(ours for ours, _ in times))}")
     print(f"Against JAX: {summary(theirs / ours for ours, theirs in times)}")
