@@ -181,3 +181,36 @@ def test_folds_down_wide_columns(dtype, shape):
     a = np.random.default_rng(0).integers(0, 200, shape).astype(dtype)
     for found, expected in zip(td.jit(folds)(a), folds(a)):
         np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def _last_after_a_guard_makes_it_empty(x, k):
+    rest, i = x[1:-1] * 2, 0
+    while i < k and rest.sum() < 2:
+        i += 1
+        rest[:-1] += rest[1:]
+        rest[-1]
+
+
+def _fill_the_empty(x, k):
+    for i in range(k):
+        x[:0][i] = 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, k: x[:0][0],
+        lambda x, k: np.zeros(0)[-1] + x,
+        lambda x, k: np.zeros((2, 0))[1, k],
+        lambda x, k: x[:0][-k],
+        lambda x, k: x[:0][x.argmax()],
+        lambda x, k: x[:0][int(x[0])],
+        lambda x, k: x[:0][x.astype(int)],
+        _last_after_a_guard_makes_it_empty,
+        _fill_the_empty,
+    ],
+)
+def test_no_index_fits_an_axis_that_is_known_to_be_empty(function):
+    for version in (function, td.jit(function)):
+        with pytest.raises(IndexError):
+            version(np.zeros(2), 1)

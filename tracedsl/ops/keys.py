@@ -113,8 +113,9 @@ def checked_index(index: Size, length: Size, axis: int) -> Size:
     # In a loop, one guard on the lowest index saves arithmetic on every trip.
     from_start = not trace.facts.is_static(index) and trace.facts.decide(at_least(index, 0))
     position = index if from_start else _wrapped(index, length)
-    slacks = [] if position == index + length else [length - 1 - index]
-    slacks += [] if position == index else [index + length]
+    # The position shows the index's sign, which settles one end, unless the axis is empty.
+    slacks = [] if position == index + length != index else [length - 1 - index]
+    slacks += [] if position == index != index + length else [index + length]
     conditions = [at_least(slack, 0) for slack in slacks]
     if len(slacks) == 2 and all(trace.facts.decide(condition) is None for condition in conditions):
         given, limit = iota((), index), iota((), length)
