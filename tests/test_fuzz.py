@@ -9,6 +9,7 @@ from fuzzing.writer import programs, write_program
 from hypothesis import given
 
 import tracedsl as td
+from tracedsl.codegen.target import host_target
 from tracedsl.lower import stages
 from tracedsl.testing import assert_same
 
@@ -66,3 +67,15 @@ def test_a_mask_selects_from_a_constant_of_any_width(dtype):
 
     arguments = np.arange(500) % 3 > 0, np.arange(500).astype(dtype)
     assert_same(td.jit(select)(*arguments), select(*arguments))
+
+
+def test_eight_masked_bytes_are_stored_under_a_mask_of_a_whole_register():
+    """LLVM's own widening of such a mask stored past the end of the array."""
+
+    def select(y):
+        return y[y != y[::-1] - 6].sum()
+
+    y, compiled = np.arange(21, dtype=np.float32).reshape(7, 3), td.jit(select)
+    with lowered_thresholds(256, 2):
+        assert compiled(y) == select(y)
+        assert not (host_target().has_masks and "masked.store.v8i8" in str(compiled.inspect(y).llvm))

@@ -47,9 +47,20 @@ class Strip:
     def _is_whole(self, owners: Sequence[int] | None) -> bool:
         return self.active is None and _NEVER not in (owners or ())
 
+    def _widened(self, element: str, owners: Sequence[int] | None) -> tuple[Strip, Sequence[int]] | None:
+        """A whole register, if this strip is less. LLVM's own widening loses the mask's upper zeros in a spill."""
+        lanes = 128 // BITS[element]
+        if self.lanes >= lanes or not self.builder.target.has_masks:
+            return None
+        padded = [*(owners or range(self.lanes)), *[_NEVER] * (lanes - self.lanes)]
+        return Strip(self.builder, lanes, self.active), padded
+
     def load(self, element: str, address: Value, fixed: Value | None, owners: Sequence[int] | None = None) -> Value:
         """Adjacent elements. `owners` has the lane that each is for, if that is not its own place."""
         if not self._is_whole(owners):
+            if wide := self._widened(element, owners):
+                value = wide[0].load(element, address, fixed, wide[1])
+                return self.builder.shuffle(value, value, range(self.lanes))
             return self._masked("load", element, address, self.mask(owners), fixed)
         instruction = f"load {type_of(element, self.lanes)}, {address}, align 1"
         return read(self.builder, element, self.lanes, instruction, fixed, address)
@@ -57,6 +68,9 @@ class Strip:
     def store(self, value: Value, address: Value, owners: Sequence[int] | None = None) -> None:
         if self._is_whole(owners):
             self.builder.line(f"store {value}, {address}, align 1")
+        elif wide := self._widened(value.element, owners):
+            repeated = self.builder.shuffle(value, value, [k % self.lanes for k in range(wide[0].lanes)])
+            wide[0].store(repeated, address, wide[1])
         else:
             self.scatter(value, address, self.mask(owners))
 

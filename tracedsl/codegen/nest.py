@@ -208,9 +208,7 @@ class _NestEmitter:
             # An element that is not kept goes to a spare slot, which is quicker than a branch on data.
             builder.store(value, builder.select(mask, address, builder.slot(kind)))
         else:
-            strip.scatter(
-                _compressed(value, mask), address, Strip(builder, strip.lanes, count).mask(range(strip.lanes))
-            )
+            Strip(builder, strip.lanes, count).store(_compressed(value, mask), address, range(strip.lanes))
         if store is self.nest.stores[-1]:
             self.cursor.set(cursor + count)
 
