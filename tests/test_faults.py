@@ -145,7 +145,7 @@ def test_a_hundred_thousand_calls_leak_no_memory_or_references():
     @td.jit
     def f(x, index, options):
         kept = np.cumsum(table * options["scale"])
-        return {"picked": x[index] + kept[-1], "view": x[1:], "sorted": np.sort(x), "kept": kept}
+        return {"picked": x[index] + kept[-1], "view": x[1:], "called": np.fft.irfft(x), "kept": kept}
 
     x, good, bad, options = np.arange(8.0), np.array([1, 2]), np.array([99]), {"scale": 1.5}
 
