@@ -4,7 +4,7 @@ import numpy as np
 
 from . import Example
 
-MATRIX_VECTOR = [getattr(np, name) for name in ("matvec", "vecmat") if hasattr(np, name)]
+MATRIX_VECTOR = [np.matvec, np.vecmat]
 
 
 def product(covers, function, arguments, **options):

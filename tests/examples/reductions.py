@@ -4,7 +4,7 @@ import numpy as np
 
 from . import Example
 
-CUMULATIVE = [getattr(np, name) for name in ("cumulative_sum", "cumulative_prod") if hasattr(np, name)]
+CUMULATIVE = [np.cumulative_sum, np.cumulative_prod]
 
 
 def with_nans(x):

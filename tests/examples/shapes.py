@@ -89,7 +89,7 @@ EXAMPLES = [
     Example(np.split, lambda x, k: (np.split(x, [1, k, -1]), np.split(x, 3, -1)), "f32[n, m], int in -9:9"),
     Example(np.array_split, lambda x: np.array_split(x, 3), "f32[n]"),
     *(Example(f, lambda x, f=f: f(x, 2), "f32[..., 2]") for f in (np.hsplit, np.vsplit, np.dsplit)),
-    *(Example(f, lambda x, f=f: f(x, axis=1), "f32[n, 3]") for f in [getattr(np, "unstack", None)] if f),
+    Example(np.unstack, lambda x: np.unstack(x, axis=1), "f32[n, 3]"),
     Example(
         np.insert,
         lambda x, k: (np.insert(x, k, 7), np.insert(x, k, x[:, 0], 1), np.insert(x, [0, 0], 1, 0)),

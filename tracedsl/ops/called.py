@@ -60,7 +60,7 @@ def positional_names(function: Any) -> list[str]:
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        # Before NumPy 2.4, functions written in C or Cython state their signature only in the docstring.
+        # Some functions written in C or Cython state their signature only in the docstring.
         match = re.match(r"\s*[\w.]+\(([^*]*?)(\*|\)\s*$)", function.__doc__ or "", re.MULTILINE)
         names = re.findall(r"(?:^|,)\s*\[?([A-Za-z_]\w*)", match[1]) if match else []
         return ["self"] * ("." in getattr(function, "__qualname__", "") and not hasattr(function, "__self__")) + names

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,10 +74,9 @@ def conjugated(array: Array) -> Any:
     return np.conjugate(array) if array.dtype.kind == "c" else array
 
 
-_GENERALISED = {
-    "matmul": lambda a, b: _generalised("matmul", a, b, "ik" if a.ndim > 1 else "k", "kj" if b.ndim > 1 else "k"),
-    "vecdot": lambda a, b: _generalised("vecdot", conjugated(a), b, "k", "k"),
-    "matvec": lambda a, b: _generalised("matvec", a, b, "ik", "k"),
-    "vecmat": lambda a, b: _generalised("vecmat", conjugated(a), b, "k", "kj"),
+GENERALISED: dict[np.ufunc, Callable[[Array, Array], Any]] = {
+    np.matmul: lambda a, b: _generalised("matmul", a, b, "ik" if a.ndim > 1 else "k", "kj" if b.ndim > 1 else "k"),
+    np.vecdot: lambda a, b: _generalised("vecdot", conjugated(a), b, "k", "k"),
+    np.matvec: lambda a, b: _generalised("matvec", a, b, "ik", "k"),
+    np.vecmat: lambda a, b: _generalised("vecmat", conjugated(a), b, "k", "kj"),
 }
-GENERALISED = {getattr(np, name): row for name, row in _GENERALISED.items() if hasattr(np, name)}

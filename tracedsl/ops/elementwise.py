@@ -135,7 +135,7 @@ def round_array(a: Any, decimals: Any = 0, out: Any = None) -> Array:
     elif a.dtype.kind == "f":
         result = _rounded(a, decimals)
     elif type(decimals) is int and decimals >= 0:
-        result = a if np.round(probe := np.ones(1, int)) is probe else copy(a)  # A copy from NumPy 2.4 on.
+        result = copy(a)
     else:
         result = choose(asarray(decimals) >= 0, a, cast(_rounded(cast(a, F64), decimals), a.dtype))
     return deliver(result, target)

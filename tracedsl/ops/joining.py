@@ -169,7 +169,7 @@ def dsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
     return _split_with_rank(ary, indices_or_sections, 3, 2)
 
 
-@implements(*[np.unstack] if hasattr(np, "unstack") else [])
+@implements(np.unstack)
 def unstack(x: Array, /, *, axis: Any = 0) -> tuple[Array, ...]:
     if not x.ndim:
         raise ValueError("Input array must be at least 1-d.")

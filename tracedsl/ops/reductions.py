@@ -11,7 +11,7 @@ from ..graph.sizes import ONE, product
 from ..graph.types import BOOL, I64
 from ..trace.array import Array, as_result
 from ..trace.convert import asarray
-from ..trace.number import check, python_number
+from ..trace.number import check
 from ..trace.primitives import apply, axes, broadcast_to, concat, iota, literal, reduce
 from ..trace.registry import Unfused, implements
 from ..trace.reshape import flat_position
@@ -120,8 +120,7 @@ for _name, _ufunc in (("sum", np.add), ("prod", np.multiply)):
     for _prefix, _implementation in (("", _total(_ufunc)), ("cum", _running(_ufunc))):
         implements(getattr(np, _prefix + _name), method=_prefix + _name)(_implementation)
         implements(getattr(np, f"nan{_prefix}{_name}"))(_skipping_nans(_implementation, _ufunc.identity))
-    if hasattr(np, f"cumulative_{_name}"):
-        implements(getattr(np, f"cumulative_{_name}"))(_cumulative(_ufunc))
+    implements(getattr(np, f"cumulative_{_name}"))(_cumulative(_ufunc))
 implements(np.max, np.amax, method="max")(_extremum(np.maximum))
 implements(np.min, np.amin, method="min")(_extremum(np.minimum))
 implements(np.nanmax)(_extremum(np.fmax))
@@ -142,9 +141,7 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any
 
 @implements(np.count_nonzero)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    count = ufunc_reduce(np.add, asarray(a, BOOL), axis, I64, keepdims=keepdims)
-    gives_python_int = axis is None and not keepdims and type(np.count_nonzero(0)) is int  # Before NumPy 2.3.
-    return python_number(count) if gives_python_int else count
+    return ufunc_reduce(np.add, asarray(a, BOOL), axis, I64, keepdims=keepdims)
 
 
 @implements(np.trace, method="trace")
