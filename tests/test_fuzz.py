@@ -79,3 +79,14 @@ def test_eight_masked_bytes_are_stored_under_a_mask_of_a_whole_register():
     with lowered_thresholds(256, 2):
         assert compiled(y) == select(y)
         assert not (host_target().has_masks and "masked.store.v8i8" in str(compiled.inspect(y).llvm))
+
+
+def test_a_called_write_after_another_write_needs_no_guess_at_its_result():
+    def scatter(x, y):
+        total = x[None] @ x[:, None]
+        x += 1
+        np.add.at(total, x.astype(np.int64) % len(total), y[-1])
+        return total
+
+    x, y = np.arange(5, dtype=np.float16), np.ones(3, np.float16)
+    assert_same(td.jit(scatter)(x.copy(), y), scatter(x, y))

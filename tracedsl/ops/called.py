@@ -30,7 +30,7 @@ from .refusals import module_reason, refuse
 # Takes the call's arguments by name. Returns one result's dims, a list with those of each, or None if it cannot tell.
 Rule = Callable[..., Any]
 RULES: dict[Any, Rule] = {}
-_FIXED_TYPES: set[Any] = {np.ndarray.partition, np.ndarray.sort}
+_FIXED_TYPES: set[Any] = set()
 WRITES_TO_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
 WRITES_TO_FIRST |= {np.ndarray.fill, np.ndarray.partition, np.ndarray.put, np.ndarray.sort}
 # These decide the rank or the number of the results, so they are constants of the trace.
@@ -109,6 +109,12 @@ def _on_a_copy(function: Callable[..., Any], place: int | str) -> Callable[..., 
     return writing
 
 
+def _only_writes(function: Any) -> bool:
+    """Whether the function writes to its first argument and returns None."""
+    is_at = isinstance(getattr(function, "__self__", None), np.ufunc) and function.__name__ == "at"
+    return is_at or function in WRITES_TO_FIRST
+
+
 def call_writing(function: Any, given: Arguments, place: int | str, has_effects: bool = False) -> Any:
     """Calls a function that writes to its argument at `place`. One with effects returns None or that argument."""
     target = given.at(place)
@@ -120,7 +126,7 @@ def call_writing(function: Any, given: Arguments, place: int | str, has_effects:
     if target.read_only:
         raise ValueError("output array is read-only")
     writing = _on_a_copy(function, place)
-    if has_effects:
+    if has_effects or _only_writes(function):
         returned = () if given.get("out") is not None else Expected(type(None))
         expected = Expected(np.ndarray, target.dtype, target.dims), returned
         written, result = call(writing, given.positional, given.keywords, expected, has_effects)
@@ -136,8 +142,7 @@ def _written_place(function: Any, given: Arguments) -> int | str | None:
         if any(type(leaf) is Array for leaf in leaves(given.get(name))):
             return given.places[name]
     in_place = given.get("inplace") or (function is np.nan_to_num and not given.get("copy", True))
-    is_at = isinstance(getattr(function, "__self__", None), np.ufunc) and function.__name__ == "at"
-    if function in WRITES_TO_FIRST or in_place or is_at:
+    if in_place or _only_writes(function):
         return 0 if given.positional else positional_names(function)[0]
     return None
 
