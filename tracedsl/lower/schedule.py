@@ -130,8 +130,7 @@ class Scheduler:
             return self._compress(nest)
         if is_slice or (trips.value is not None and trips.value <= _INLINE):
             return self.steps.append(nest)
-        # Masks slow a light loop by a fifth. A heavy one does not notice, and would take long to compile twice.
-        nest.has_tail = nest.cost() <= _LIGHT and not nest.jammed
+        nest.has_tail = _is_light(nest)
         if "scatter" in nest.modes or (not nest.outputs and "scan" in nest.modes):
             return self.steps.append(self._cut([nest], {})[0])
         if not nest.outputs or self._folds_columns(nest):
@@ -239,6 +238,7 @@ class Scheduler:
                 multiple = max(multiple, 24)
             else:
                 vectorise(nest, self.machine)
+                nest.has_tail = _is_light(nest)
                 multiple = max(multiple, nest.lanes if nest.vector is LOOPS[depth - 1] and nest.folded else 1)
         block = self._named(larger(_block(row, multiple), 2 if multiple > 1 else 1), "block")
         rows = self._named(smaller(block, extent), "rows") if temporaries else block
@@ -271,6 +271,11 @@ class Scheduler:
             if self.users[buffer] == sum(map(bool, touching)) and -1 not in axes:
                 found[buffer] = axes
         return found
+
+
+def _is_light(nest: Nest) -> bool:
+    """Masks slow a light loop by a fifth. A heavy one does not notice, and would take long to compile twice."""
+    return nest.cost() <= _LIGHT and not nest.jammed
 
 
 def _in_groups(nest: Nest, length: Size) -> None:
