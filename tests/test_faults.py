@@ -1,6 +1,7 @@
 """Threads, forks, exits, absurd sizes and long runs each end in the right result or a clear exception."""
 
 import gc
+import itertools
 import os
 import sys
 import threading
@@ -207,12 +208,34 @@ def test_a_graph_past_the_limit_is_refused_at_its_line(monkeypatch):
 
     @td.jit
     def endless(x):
-        for _ in [None] * 1_000_000:
+        for _ in itertools.repeat(None):
             x = np.sin(x)
         return x
 
     with pytest.raises(td.TraceError, match=r"more than 2,000 operations.*\n.*x = np.sin\(x\)"):
         endless(np.ones(3))
+
+
+def test_a_loop_that_is_too_long_to_unroll_is_refused_before_its_first_trip():
+    @td.jit
+    def long(x):
+        for k in [0] * 1_000_000:
+            x = x + 1 / k
+        return x
+
+    with pytest.raises(td.TraceError, match=r"over 100,000 trips.*\n.*for k in"):
+        long(np.ones(3))
+
+
+def test_a_long_list_may_be_left_early():
+    def short(x):
+        for k in list(range(1_000_000)):
+            if k == 3:
+                break
+            x = x + k
+        return x
+
+    assert_same(td.jit(short)(np.ones(3)), short(np.ones(3)))
 
 
 @on_linux

@@ -12,6 +12,7 @@ import tracedsl as td
 from tracedsl.codegen.target import host_target
 from tracedsl.lower import stages
 from tracedsl.testing import assert_same
+from tracedsl.testing.compare import run
 
 
 @given(programs())
@@ -90,3 +91,16 @@ def test_a_called_write_after_another_write_needs_no_guess_at_its_result():
 
     x, y = np.arange(5, dtype=np.float16), np.ones(3, np.float16)
     assert_same(td.jit(scatter)(x.copy(), y), scatter(x, y))
+
+
+@pytest.mark.parametrize("mode", ["raise", "clip"])
+@pytest.mark.parametrize("shape", [(0, 0, 2), (0, 3, 2), (2, 0, 0), (2, 3, 0), (2, 0, 2)])
+def test_take_checks_the_indices_of_an_empty_result_only_where_numpy_does(shape, mode):
+    def take(x, indices):
+        stretched = np.broadcast_to(x[:1, :, :1].sum(0), x.shape)
+        return np.take(x, indices, 1, mode=mode), np.take(stretched, indices, 1, mode=mode)
+
+    arguments = np.ones(shape), np.array([2**40, 1] * 20)
+    actual, expected = (run(f, arguments, "xi") for f in (td.jit(take), take))
+    assert type(actual.error) is type(expected.error)
+    assert_same(actual.result, expected.result)

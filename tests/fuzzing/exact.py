@@ -11,13 +11,18 @@ class Inexact(Exception):
 
 
 def _whole_numbers_only(function):
-    """Sums and products of whole numbers are exact in any order, while their magnitudes fit the mantissa."""
+    """Sums and products of whole numbers are exact in any order, while their magnitudes fit the mantissa.
+
+    Real NaNs and infinities among them give one result in any order too.
+    """
 
     @functools.wraps(function)
     def checked(*arguments, **keywords):
         result = function(*arguments, **keywords)
         if result.dtype.kind in "fc":
             wide = [x if isinstance(x, str) else np.asarray(x, complex) for x in arguments]
+            if result.dtype.kind == "f":
+                wide = [x if isinstance(x, str) else np.where(np.isfinite(x), x, 0) for x in wide]
             is_whole = all(isinstance(x, str) or np.all(x == np.round(x)) for x in wide)
             bound = function(*(x if isinstance(x, str) else np.abs(x) for x in wide), **keywords)
             if not (is_whole and np.all(bound <= 2.0 ** np.finfo(result.dtype).nmant)):
@@ -37,7 +42,18 @@ def _astype(array, dtype):
     return array.astype(dtype)
 
 
+def _mean(array, axis):
+    NUMPY.sum(array if array.dtype.kind == "f" else array.astype(float), axis=axis)
+    return np.mean(array, axis=axis)
+
+
+def _take(array, indices, axis, mode):
+    if mode == "wrap" and not array.shape[axis]:
+        raise Inexact  # NumPy may never return.
+    return np.take(array, indices, axis, mode=mode)
+
+
 NUMPY = types.SimpleNamespace(**vars(np))
-NUMPY.astype = _astype
-for _name in ("sum", "matmul", "einsum", "multiply"):
+NUMPY.astype, NUMPY.mean, NUMPY.take = _astype, _mean, _take
+for _name in ("sum", "matmul", "einsum", "multiply", "nansum", "trace", "outer", "convolve"):
     setattr(NUMPY, _name, _whole_numbers_only(getattr(np, _name)))

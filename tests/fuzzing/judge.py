@@ -68,7 +68,8 @@ def _calls(program: Program, choices: random.Random) -> Iterator[tuple[list[np.n
         if call == 2 and choices.random() < 0.3:
             size[choices.choice(program.parameters[0][1].strip("23"))] = choices.randrange(2)
         shapes = [(dtype, tuple(size[letter] for letter in shape)) for dtype, shape in program.parameters]
-        arrays = [lay_out(random_array(generator, *kind), layout) for kind, layout in zip(shapes, layouts)]
+        extremes = choices.choice([0, 0, 1, 5]) if call else 0
+        arrays = [lay_out(random_array(generator, *kind, extremes), layout) for kind, layout in zip(shapes, layouts)]
         p = choices.choice([0, 1, 2, 3, 4, 5])
         yield arrays, p, ", ".join(f"{d}{list(s)} {layout}" for (d, s), layout in zip(shapes, layouts)) + f", p={p}"
 
@@ -117,6 +118,7 @@ def problem_with(program: Program) -> str | None:
     tile, rows = choices.choice([1, 32, 256]), choices.choice([2, 256, 256])
     thresholds = lowered_thresholds(tile, rows) if is_lowered else contextlib.nullcontext()
     with thresholds, np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
         warnings.simplefilter("error", td.FallbackWarning)
         for arrays, p, call in _calls(program, choices):
             if problem := _compare(compiled, reference, arrays, p, at_end=choices.random() < 0.7):

@@ -39,9 +39,14 @@ class Program:
         return f"# Program {self.seed}\n{self.source}"
 
 
-def random_array(generator: np.random.Generator, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
+def random_array(generator: np.random.Generator, dtype: str, shape: tuple[int, ...], extremes: int = 0) -> np.ndarray:
+    """Small whole numbers, and up to so many NaNs and infinities or ends of an integer dtype's range."""
     kind = np.dtype(dtype).kind
     values = generator.integers(0 if kind in "bu" else -4, 2 if kind == "b" else 6, shape)
+    if extremes and values.size and kind in "fiu":
+        ends = [np.nan, np.inf, -np.inf] if kind == "f" else [np.iinfo(dtype).min, np.iinfo(dtype).max]
+        values = values.astype(dtype)
+        values.flat[generator.integers(values.size, size=extremes)] = generator.choice(np.array(ends, dtype), extremes)
     return (values + 1j * generator.integers(-2, 3, shape) if kind == "c" else values).astype(dtype)
 
 
@@ -113,6 +118,9 @@ class Holes(dict):
         dtype = self.value(like).dtype
         return text if self.value(text).dtype == dtype else f"np.astype({text}, np.{dtype})"
 
+    def _whole(self, text: str) -> str:
+        return text if self.value(text).dtype.kind in "iu" else f"np.astype({text}, np.int32)"
+
     def _subject(self, text: str) -> str:
         self.setdefault("a", text)
         return text
@@ -133,6 +141,9 @@ class Holes(dict):
     def real(self):
         return self._subject(self._array(np.isrealobj))
 
+    def whole(self):
+        return self._subject(self._whole(self._array(np.isrealobj)))
+
     def vector(self):
         return self._array(lambda x: x.ndim == 1)
 
@@ -149,6 +160,9 @@ class Holes(dict):
 
     def b_real(self):
         return self._broadcasting(self._shape(), np.isrealobj)
+
+    def b_whole(self):
+        return self._whole(self.b_real())
 
     def same(self):
         return self._array(lambda x: x.shape == self._shape())
@@ -174,6 +188,9 @@ class Holes(dict):
     def c(self):
         return str(self.random.randint(1, 3))
 
+    def bit(self):
+        return self.pick("01")
+
     def integer(self):
         return self.pick(["p", *self.writer.indices, *self.writer.indices])
 
@@ -189,6 +206,12 @@ class Holes(dict):
     def padding(self):
         return repr(self.pick(["edge", "wrap", "reflect"]))
 
+    def bounding(self):
+        return repr(self.pick(["clip", "wrap"]))
+
+    def overlap(self):
+        return repr(self.pick(["full", "same", "valid"]))
+
     def element(self):
         return ", ".join(map(self._position, self._shape()))
 
@@ -202,6 +225,9 @@ class Holes(dict):
     def real_scalar(self):
         text = self.scalar()
         return text if np.isrealobj(self.value(text)) else f"{text}.imag"
+
+    def whole_scalar(self):
+        return self._whole(self.real_scalar())
 
     def item(self):
         return self._cast(self.scalar(), self["a"]) if self.random.random() < 0.6 else self["c"]
@@ -301,6 +327,11 @@ class Writer:
         self.line(text)
         self.unread.append(changed)
 
+    def recount(self, text: str) -> None:
+        """Gives `p` another value. The examples go on with the old one, which makes no array empty."""
+        self.value(text)
+        self.line(f"p = {text}")
+
     def condition(self) -> str:
         return self.attempt(grammar.CONDITIONS, lambda text: [text, bool(self.value(text))][0]) or "p > 2"
 
@@ -353,9 +384,12 @@ class Writer:
                     self.block(f"if {self.condition()}:", size)
                     if roll < 0.1:
                         self.block("else:", 1)
-            elif roll > (0.88 if self.indices else 0.99):
+            elif roll > (0.75 if self.indices else 0.99):
                 self.leave()
-            elif roll < 0.28:
+            elif roll < 0.16:
+                self.attempt(grammar.COUNTS, self.recount)
+                size = 0
+            elif roll < 0.31:
                 is_write = self.depth == 1 or self.random.random() < 0.5
                 self.attempt(grammar.WRITES if is_write else grammar.REBINDINGS, self.execute)
             else:

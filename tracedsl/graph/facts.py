@@ -94,11 +94,12 @@ class Facts:
 
     def simplify(self, size: Size) -> Size:
         """An equal size, wherever in the program it stands."""
-        if size.symbols.isdisjoint(self._replaced) and not any(isinstance(atom, Term) for atom in size.atoms):
-            return size
-        if size not in self._simplified:
-            self._simplified[size] = size.rebuild(lambda x: self._replaced.get(x, x.size), self._always_nonnegative)
-        return self._simplified[size]
+        if (simple := self._simplified.get(size)) is None:
+            simple = size
+            if not size.symbols.isdisjoint(self._replaced) or any(isinstance(atom, Term) for atom in size.atoms):
+                simple = size.rebuild(lambda x: self._replaced.get(x, x.size), self._always_nonnegative)
+            self._simplified[size] = simple
+        return simple
 
     def _always_nonnegative(self, size: Size) -> bool:
         return self._follows(size, self._guarded)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..graph.nodes import Callee, SourceLine
 from ..graph.scalar_ops import SCALAR_OPS
-from ..graph.sizes import ONE, ZERO, Size, Symbol, product
+from ..graph.sizes import ONE, ZERO, Size, Symbol, ceil_divide, larger, product, smaller
 from ..graph.types import I64, Shape, part_dtype
 
 # Every nest numbers its loops from the outside with these, so that nests merge without renaming.
@@ -270,6 +270,14 @@ class Nest:
 
     def trips(self) -> Size:
         return product(axis.stop - axis.start for axis in self.axes)
+
+    def fold_in_blocks(self, length: Size, depth: int) -> None:
+        """Cuts the outermost folded loop into blocks, and puts the loop over them at `depth` among the outputs."""
+        place, self.resumed = len(self.outputs), Symbol("block")
+        axis = self.axes[place]
+        start = axis.start + self.resumed.size * length
+        self.axes[place] = Axis(axis.symbol, smaller(start + length, axis.stop), start)
+        self.axes.insert(depth, Axis(self.resumed, larger(ceil_divide(axis.stop - axis.start, length), 1)))
 
     def rewritten(self, rewrite: Rewriter, axes: list[Axis] | None = None, folded: int | None = None) -> Nest:
         stores = [store.rewritten(rewrite) for store in self.stores]

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from ..graph.facts import at_least
-from ..graph.sizes import Size, Symbol, ceil_divide, larger, smaller
+from ..graph.sizes import Size, Symbol, ceil_divide, smaller
 from .nests import Axis, Buffer, Element, Immediate, Nest, Rewriter, Store, dense_strides
 from .order import slope
 from .variants import Variant
@@ -75,9 +75,7 @@ def tile_product(nest: Nest, machine: Machine, variant: Variant, plan: Plan) -> 
     rewrite = Rewriter(shift, lambda element: packed.get((element.buffer, element.offset), element))
     tiled = nest.rewritten(rewrite, [*batch, panel, row, within, inner])
     if plan != "deep" and nest.stores[0].op == "dot" and (inner.stop.value or _BLOCK + 1) > _BLOCK:
-        block = tiled.resumed = Symbol("block")
-        tiled.axes[-1] = Axis(inner.symbol, smaller(block.size * _BLOCK + _BLOCK, inner.stop), block.size * _BLOCK)
-        tiled.axes.insert(-3, Axis(block, larger(ceil_divide(inner.stop, _BLOCK), 1)))
+        tiled.fold_in_blocks(Size.of(_BLOCK), len(batch) + 1)
     tiled.vector, tiled.lanes, tiled.jammed, tiled.copies = column.symbol, width, row.symbol, copies
     return packs, tiled
 

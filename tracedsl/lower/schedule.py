@@ -208,8 +208,9 @@ class Scheduler:
         if is_wide and not nest.jammed:
             has_many_streams = at_least(pos(outputs[0].stop - _WIDE + 1) * pos(axis.stop - 2 * _STREAMS), 1)
             if self.variant.ask(has_many_streams, False):
-                # At most 16 groups in a part, which bounds a sum's error.
-                _in_groups(kernel.nests[0], self._named(larger(ceil_divide(length, 16), _STREAMS), "rows"))
+                # A few rows at a time across all the columns, since the processor follows only so many streams.
+                # At most 16 such blocks in a part, which bounds a sum's error.
+                kernel.nests[0].fold_in_blocks(self._named(larger(ceil_divide(length, 16), _STREAMS), "rows"), 0)
         final = Nest([*outputs, tile], finals, 1)
         if outputs:
             final.vector, final.lanes = nest.vector, nest.lanes
@@ -276,15 +277,6 @@ class Scheduler:
 def _is_light(nest: Nest) -> bool:
     """Masks slow a light loop by a fifth. A heavy one does not notice, and would take long to compile twice."""
     return nest.cost() <= _LIGHT and not nest.jammed
-
-
-def _in_groups(nest: Nest, length: Size) -> None:
-    """Folds `length` rows at a time across all the columns, since the processor follows only so many streams."""
-    rows, *inner = nest.axes[len(nest.outputs) :]
-    nest.resumed = Symbol("group")
-    start = rows.start + nest.resumed.size * length
-    groups = Axis(nest.resumed, ceil_divide(rows.stop - rows.start, length))
-    nest.axes = [groups, *nest.outputs, Axis(rows.symbol, smaller(start + length, rows.stop), start), *inner]
 
 
 def _block(inside: Size, multiple: int) -> Size:

@@ -117,7 +117,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     target = _target(a)
     values = asarray(v, target.dtype)
-    _put_cycled(target, positions_by_mode(_if_any(integers(ind), values), product(target.dims), 0, mode), values)
+    _put_cycled(target, positions_by_mode(_if_any(integers(ind), values), (product(target.dims),), 0, mode), values)
 
 
 @implements(np.put_along_axis)
@@ -174,7 +174,7 @@ class Flat:
     def __setitem__(self, key: Any, value: Any) -> None:
         total, values = product(self.base.dims), _apart(asarray(value, self.base.dtype), self.base)
         if type(key) is Array and key.ndim and key.dtype.kind in "iu":
-            positions = positions_by_mode(_if_any(key, values), total, 0, "raise")
+            positions = positions_by_mode(_if_any(key, values), (total,), 0, "raise")
         else:
             positions = counting(total)[key]
         _put_cycled(self.base, positions, values)

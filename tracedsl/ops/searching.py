@@ -8,7 +8,7 @@ import numpy as np
 
 from ..graph.facts import at_least, equal
 from ..graph.sizes import Size, neg, product
-from ..graph.types import BOOL, DTYPES, F16, F32, I64
+from ..graph.types import BOOL, DTYPES, F16, F32, I64, Shape
 from ..trace import primitives
 from ..trace.array import Array, as_result
 from ..trace.context import current
@@ -30,13 +30,17 @@ def integers(value: Any) -> Array:
     return array if array.dtype.kind in "iu" else cast(array, I64)
 
 
-def positions_by_mode(indices: Array, length: Size, axis: int, mode: Any) -> Array:
-    """Indices made into positions by raising, wrapping or clipping."""
+def positions_by_mode(indices: Array, dims: Shape, axis: int, mode: Any) -> Array:
+    """Indices made into positions along one of `dims` by raising, wrapping or clipping.
+
+    NumPy checks them in a loop over the axes before that one, and so not at all if one of those is empty.
+    """
+    length, checked = dims[axis], (*dims[:axis], *indices.dims)
     if mode in ("raise", None):
-        return checked_positions(indices, length, axis)
+        return checked_positions(indices, length, axis, checked)
     if mode not in ("wrap", "clip"):
         raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
-    has_room = at_least(length, neg(-product(indices.dims)))
+    has_room = at_least(length, neg(-product((*checked, *dims[axis + 1 :]))))
     current().require(has_room, lambda: IndexError("cannot do a non-empty take from an empty axes."))
     indices = cast(indices, I64)
     if mode == "wrap":
@@ -47,7 +51,7 @@ def positions_by_mode(indices: Array, length: Size, axis: int, mode: Any) -> Arr
 @implements(np.take, method="take")
 def take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Array:
     array, axis = flat_or_axis(a, axis)
-    return as_result(taken(array, positions_by_mode(integers(indices), array.dims[axis], axis, mode), axis))
+    return as_result(taken(array, positions_by_mode(integers(indices), array.dims, axis, mode), axis))
 
 
 def key_along_axis(array: Array, indices: Array, axis: Any) -> tuple[Array, ...]:
@@ -74,7 +78,7 @@ def _inside(indices: Array, length: Size, problem: str) -> Array:
 
 
 def _strictly_by_mode(indices: Array, length: Size, mode: Any, problem: str) -> Array:
-    return _inside(indices, length, problem) if mode == "raise" else positions_by_mode(indices, length, 0, mode)
+    return _inside(indices, length, problem) if mode == "raise" else positions_by_mode(indices, (length,), 0, mode)
 
 
 @implements(np.choose, method="choose")

@@ -86,9 +86,13 @@ class Array(Operand):
         is_scalar: bool = False,
         read_only: bool = False,
     ) -> None:
-        values = (cell.node.shape if dims is None else dims, cell, index, is_scalar, read_only, dims is not None)
-        for name, value in zip(Array.__slots__, values):
-            object.__setattr__(self, name, value)
+        put = object.__setattr__
+        put(self, "_dims", cell.node.shape if dims is None else dims)
+        put(self, "cell", cell)
+        put(self, "index", index)
+        put(self, "is_scalar", is_scalar)
+        put(self, "read_only", read_only)
+        put(self, "is_view", dims is not None)
 
     @property
     def dims(self) -> Shape:

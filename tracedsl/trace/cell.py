@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -28,9 +29,12 @@ class Cell:
         self.written = False
         self.source: Any = None  # Where an array from outside comes from.
         self.aliases: list[Cell] = []  # The cells that a variable of a branch or loop may stand for.
-        self.twins: weakref.WeakSet[Cell] = weakref.WeakSet()
         self.may_be_read_only = False  # Whether it stands for a read-only array on some paths only.
         self.mirrors: dict[Cell, Callable[[], None]] = {}  # Twins for sure, with what brings each up to date.
+
+    @functools.cached_property
+    def twins(self) -> weakref.WeakSet[Cell]:
+        return weakref.WeakSet()
 
     def own(self) -> Node:
         """The cell's own storage, made in the block that made the cell so that all later code sees it."""

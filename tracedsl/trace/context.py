@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 import re
 import sys
 from collections.abc import Callable, Hashable, Iterator
@@ -34,6 +34,10 @@ from ..graph.sizes import Size, SizeLike, Symbol
 from ..graph.types import BOOL, I64, ArrayType
 
 MAX_NODES = 100_000
+AVOID_UNROLLING = (
+    "A loop over a Python container, or one that changes a list, is unrolled: loop over a range and write into an "
+    "array instead."
+)
 ACTIVE: ContextVar[Trace | None] = ContextVar("tracedsl_trace", default=None)
 N = TypeVar("N", bound=Node)
 
@@ -70,8 +74,14 @@ def user_line(frame: FrameType, line: int) -> SourceLine | None:
     library = str(dict.get(frame.f_globals, "__name__")).partition(".")[0]
     if code.co_filename.startswith(PACKAGE) or library in ("numpy", "scipy", "einops", "contextlib"):
         return None
-    names = [name for name in code.co_qualname.split(".") if not name.startswith(("__td", "<locals>"))]
-    return SourceLine(code.co_filename, line, names[-1] if names else code.co_name)
+    return SourceLine(code.co_filename, line, _written_name(code.co_qualname))
+
+
+@functools.lru_cache
+def _written_name(qualified: str) -> str:
+    """The innermost function that the user wrote, as against those that rewriting made of its blocks."""
+    names = qualified.split(".")
+    return next((name for name in reversed(names) if not name.startswith(("__td", "<locals>"))), names[-1])
 
 
 def origin() -> SourceLine | None:
@@ -116,10 +126,7 @@ class Trace:
     def add(self, node: N) -> N:
         self._nodes += 1
         if self._nodes > MAX_NODES:
-            raise TraceError(
-                f"The function has more than {MAX_NODES:,} operations. A loop over a Python container, or one that "
-                "changes a list, is unrolled: loop over a range and write into an array instead."
-            )
+            raise TraceError(f"The function has more than {MAX_NODES:,} operations. {AVOID_UNROLLING}")
         if self.tries and isinstance(node, Check | Call):
             raise TraceError(
                 "This operation can raise depending on the data, which a compiled `try` cannot catch. "
@@ -139,7 +146,7 @@ class Trace:
 
     def share(self, node: N) -> N:
         """Adds a node that is never written, unless the graph has its equal."""
-        values = [getattr(node, field.name) for field in dataclasses.fields(node)]
+        values = [getattr(node, name) for name in node.__match_args__]
         if isinstance(node, Constant):
             values[-1] = node.value.tobytes() if node.value.size <= 64 else id(node.value)
         epoch = self.epoch if any(map(is_mutable, node.operands)) else None

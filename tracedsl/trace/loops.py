@@ -23,7 +23,7 @@ from ..graph.types import BOOL, ArrayType
 from .array import Array
 from .branches import RAISED, branch_on, choose, negate, run_block, settled
 from .calls import Expected, call
-from .context import NeedsUnrolling, Restart, current
+from .context import AVOID_UNROLLING, NeedsUnrolling, Restart, current
 from .convert import as_size, to_int
 from .invariants import Invariants, Path, implications
 from .merge import (
@@ -358,6 +358,8 @@ def _unrolled(iterable: Any, body: Any, state: State, stops: tuple[str, ...], co
     trace.unrolled *= copies
     try:
         go: Any = True
+        if type(iterable) in (list, tuple, range) and not stops:
+            _limit_unrolling(len(iterable) - 1)
         for count, item in enumerate(iterable):
             _limit_unrolling(count)
             branch_on(go, (functools.partial(body, item), lambda: None), lambda: state)
@@ -372,9 +374,7 @@ def _unrolled(iterable: Any, body: Any, state: State, stops: tuple[str, ...], co
 
 def _limit_unrolling(count: int) -> None:
     if count > _MOST_UNROLLED:
-        raise TraceError(
-            f"This loop has to be unrolled, and makes over {_MOST_UNROLLED:,} trips. Loop over a range or an array."
-        )
+        raise TraceError(f"This loop would be unrolled for over {_MOST_UNROLLED:,} trips. {AVOID_UNROLLING}")
 
 
 def while_loop(test: FunctionType, body: FunctionType, variables: Variables, stops: tuple[str, ...]) -> None:
