@@ -10,7 +10,7 @@ _protect = ctypes.CDLL(None, use_errno=True).mprotect
 _protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
-def guarded(array: np.ndarray, at_end: bool) -> np.ndarray:
+def guarded(array: np.ndarray, at_end: bool, protects: bool = True) -> np.ndarray:
     """A copy with the same strides, between protected pages. It touches the one after it, or else the one before.
 
     An array that spans whole pages touches both. Its `base` is all the memory between them.
@@ -20,7 +20,7 @@ def guarded(array: np.ndarray, at_end: bool) -> np.ndarray:
     pages = mmap.mmap(-1, length + 2 * mmap.PAGESIZE)
     memory = np.frombuffer(pages, np.uint8, length, mmap.PAGESIZE)
     for page in (memory.ctypes.data - mmap.PAGESIZE, memory.ctypes.data + length):
-        if _protect(page, mmap.PAGESIZE, 0):
+        if protects and _protect(page, mmap.PAGESIZE, 0):
             raise OSError(ctypes.get_errno(), "mprotect failed")
     memory[:] = 1
     offset = array.ctypes.data - low + (length - (high - low) if at_end else 0)

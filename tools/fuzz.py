@@ -83,7 +83,7 @@ def simpler(source: str) -> Iterator[str]:
                     block = next(block for block in blocks if isinstance(block, list) and node in block)
                     block[block.index(node) : block.index(node) + 1] = node.body if choice else []
                     # A `while` without its counter would never end.
-                    if not (isinstance(node, ast.AugAssign) and ast.unparse(node.target) in "ij"):
+                    if not (isinstance(node, ast.AugAssign) and ast.unparse(node.target) in "ijk"):
                         yield ast.unparse(tree) + "\n"
             elif isinstance(node, ast.Assign | ast.Return) and isinstance(node.value, ast.BinOp | ast.Tuple):
                 value = node.value
@@ -117,7 +117,8 @@ def main() -> int:
         totals = sum((worker.totals for worker in workers), collections.Counter())
         print(
             f"{done} programs, {failures} failed, {in_a_row} passed in a row; calls: {totals['returned']} returned, "
-            f"{totals['raised']} raised, {totals['inexact']} skipped as inexact; "
+            f"{totals['raised']} raised, {totals['inexact']} skipped as inexact, "
+            f"{totals['refused']} refused; "
             f"{1000 * totals['seconds'] / max(done, 1):.0f} ms of CPU a program",
             flush=True,
         )

@@ -191,6 +191,28 @@ VALUES = (
         "np.arange({whole_scalar} % 7 + 1)",
     ),
 )
+# Views that compiled code holds as copies, and keeps in step or refuses. Only some programs have them.
+TIES = (
+    "{name}.ravel()",
+    "{name}.reshape(-1)",
+    "{name}.reshape(len({name}), -1)",
+    "{name}[1:].ravel()",
+    "{name}.T.reshape(-1)",
+    "{complex}.real",
+    "{complex}.imag",
+    "{signed}.view({signed}.dtype.str.replace('i', 'u'))",
+)
+TIED_VALUES = ("{name} + 1", "{name}.copy()", "{name} if {real_scalar} > 0 else {alias}")
+TIED_WRITES = (
+    "{name}[{element}] += {item}",
+    "{name} += 1",
+    "{name}[...] = {fitting}",
+    "{name}.real[{element}] = {c}",
+    "{name}.ravel()[-1] = {c}",
+    "{name} = {tie}",
+    "{name} = {alias}",
+    "{name}, {peer} = {peer}, {name}",
+)
 WRITES = (
     "{target} = {fitting}",
     "{target} = {fitting}",
@@ -215,9 +237,9 @@ WRITES = (
     "np.copyto({name}, {fitting}, where={mask})",
     "{name}[{mask}] = {twin}[{mask}]",
     "{name}[{row_mask}] = {item}",
-    "np.maximum.at({name}.real, {rows}, {c})",
+    "np.maximum.at({real_name}, {rows}, {c})",
     "{name}[...] = np.cumsum({name}, axis={axis})",
-    "{name}.real.sort({axis})",
+    "{name}.sort({axis})",
 )
 # These follow a choice between arrays, after which two names may be the same memory.
 CROSS_WRITES = (

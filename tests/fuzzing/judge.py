@@ -89,19 +89,24 @@ def _sharing(results, arrays) -> list[bool]:
     return shared + [result is array for result in results for array in arrays]
 
 
-def _compare(compiled, reference, arrays, p, at_end: bool) -> str | None:
-    ours, theirs = ([guarded(array, at_end) for array in arrays] for _ in range(2))
+def _compare(compiled, reference, arrays, p, at_end: bool, has_ties: bool) -> str | None:
+    # NumPy's `copyto` with a mask reads an element of an empty array, so its pages stay open.
+    ours, theirs = ([guarded(array, at_end, protects) for array in arrays] for protects in (True, False))
     expected, refusal = _outcome(reference, theirs, p)
     CALLS["inexact" if isinstance(refusal, Inexact) else "raised" if refusal else "returned"] += 1
     if isinstance(refusal, Inexact | NameError):
         return None
     actual, error = _outcome(compiled, ours, p)
+    if has_ties and isinstance(error, td.TraceError) and "`.copy()`" in str(error):
+        CALLS["refused"] += 1
+        return None
     if type(error) is not type(refusal):
         said = "".join(traceback.format_exception(error, limit=-3)) if error else ""
         return f"exception: {type(error).__name__}, expected {refusal!r}\n{said}"
     if problem := difference({"results": actual, "arguments": ours}, {"results": expected, "arguments": theirs}):
         return f"value: {problem}"
-    if _sharing(actual, ours) != _sharing(expected, theirs):
+    pairs = zip(_sharing(actual, ours), _sharing(expected, theirs), strict=True)
+    if any(shared > wanted if has_ties else shared != wanted for shared, wanted in pairs):  # A tie may end as a copy.
         return "aliasing: the results share memory otherwise than NumPy's"
     for array in ours + theirs:
         array[...] = 0
@@ -121,7 +126,7 @@ def problem_with(program: Program) -> str | None:
         warnings.simplefilter("ignore", RuntimeWarning)
         warnings.simplefilter("error", td.FallbackWarning)
         for arrays, p, call in _calls(program, choices):
-            if problem := _compare(compiled, reference, arrays, p, at_end=choices.random() < 0.7):
+            if problem := _compare(compiled, reference, arrays, p, choices.random() < 0.7, program.has_ties):
                 return f"{problem}\non {call}" + ", with lowered thresholds" * is_lowered
             if compiled.cache_info().variants > 1:
                 break

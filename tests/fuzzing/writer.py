@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies as st
 
-from . import grammar
+from . import grammar, scalars
 from .exact import NUMPY, Inexact
 
 EXAMPLE_SIZES = {"n": 17, "m": 23, "k": 31, "2": 2, "3": 3}
@@ -22,6 +22,7 @@ DTYPES = ["float32", "float64", "int32", "int64"] * 3 + ["bool", "int8", "uint8"
 DTYPES += ["float16", "complex64", "complex128"]
 _SHAPES = ["n", "n", "n", "m", "nm", "nm", "nm", "nn", "mn", "mk", "n3", "n2", "nmk", "knm", "nm3"]
 _SLICES = [":", ":", ":", "1:", ":-1", "1:-1", "2:", "::-1", "::-1", "::2", "1::2", "::-2", "::3", ":3"]
+SCALAR_SHARE, TIED_SHARE = 0.15, 0.1
 _MOST_ELEMENTS = 30_000
 _REFUSED = (TypeError, ValueError, IndexError, OverflowError, AttributeError, Inexact)
 
@@ -34,6 +35,7 @@ class Program:
     source: str
     parameters: tuple[tuple[str, str], ...]
     longest: int  # The longest axis that keeps the program cheap to run.
+    has_ties: bool  # Whether it may have the views of `grammar.TIES`.
 
     def __repr__(self) -> str:
         return f"# Program {self.seed}\n{self.source}"
@@ -137,6 +139,23 @@ class Holes(dict):
 
     def name(self):
         return self._subject(self._changed())
+
+    def real_name(self):
+        return self._subject(self._variable(lambda x: np.ndim(x) and np.isrealobj(x)))
+
+    def complex(self):
+        return self._variable(lambda x: np.ndim(x) and np.iscomplexobj(x))
+
+    def signed(self):
+        return self._variable(lambda x: np.ndim(x) and x.dtype.kind == "i")
+
+    def tie(self):
+        def fitting(text):
+            if _type_of(self.value(text)) != _type_of(self.value(self["name"])):
+                raise TypeError("a variable would change its type")
+            return text
+
+        return self.writer.attempt(grammar.TIES, fitting) or self["name"]
 
     def real(self):
         return self._subject(self._array(np.isrealobj))
@@ -272,7 +291,8 @@ class Writer:
     def __init__(self, seed: int) -> None:
         self.random, generator = random.Random(seed), np.random.default_rng(seed)
         pick = self.random.choice
-        shape, dtype = pick(_SHAPES), pick(DTYPES)
+        self.has_ties = self.random.random() < TIED_SHARE
+        shape, dtype = pick(_SHAPES), pick(["complex64", "int32", "float64"] if self.has_ties else DTYPES)
         self.parameters = tuple(
             (pick([dtype, dtype, pick(DTYPES)]), pick([shape, shape, shape[-1], shape[::-1], pick(_SHAPES)]))
             if position
@@ -344,7 +364,8 @@ class Writer:
         for text in first:
             self.line(text)
         self.statements(statements - 1)
-        self.attempt(self.random.choice([grammar.WRITES, grammar.REBINDINGS]), lambda x: self.execute(x, outer))
+        changes = grammar.TIED_WRITES if self.has_ties else self.random.choice([grammar.WRITES, grammar.REBINDINGS])
+        self.attempt(changes, lambda text: self.execute(text, outer))
         if len(self.lines) == length:
             self.line("pass")
         self.variables, self.depth = outer, self.depth - 1
@@ -373,9 +394,17 @@ class Writer:
     def alike(self, name: str) -> str:
         return [other for other, value in self.variables.items() if _type_of(value) == _type_of(self.value(name))][-1]
 
+    def tied_statement(self) -> None:
+        roll = self.random.random()
+        if roll < 0.45:
+            self.attempt(grammar.TIED_WRITES, self.execute)
+        else:
+            self.attempt(grammar.TIES if roll < 0.8 else grammar.TIED_VALUES, self.define)
+
     def statements(self, count: int) -> None:
         while count > 0:
             roll, size = self.random.random(), 1
+            roll /= 2 if self.has_ties else 1  # More branches and loops.
             if roll < 0.13 and self.depth < 3:
                 size = self.random.randint(1, min(count + 1, 4))
                 if roll < 0.07:
@@ -386,6 +415,8 @@ class Writer:
                         self.block("else:", 1)
             elif roll > (0.75 if self.indices else 0.99):
                 self.leave()
+            elif self.has_ties and roll > 0.16:
+                self.tied_statement()
             elif roll < 0.16:
                 self.attempt(grammar.COUNTS, self.recount)
                 size = 0
@@ -403,14 +434,19 @@ class Writer:
 
 
 def write_program(seed: int, statements: int | None = None) -> Program:
+    if (choices := random.Random(seed + 0.25)).random() < SCALAR_SHARE:
+        source = scalars.write_scalar_source(choices, statements or choices.randint(1, 4))
+        return Program(seed, source, scalars.PARAMETERS, 9, has_ties=False)
     writer = Writer(seed)
     usual = writer.random.choice([1, 2, 2, 2, 3, 3, 3, 4, 6])
     with np.errstate(all="ignore"):
-        writer.statements(statements or usual)
+        writer.statements(statements or usual + 4 * writer.has_ties)
     last = [name for name in writer.variables if name in writer.unread] or list(writer.variables)[-1:]
+    if writer.has_ties:  # Any of them may have been changed under another name.
+        last = [f"{name} + 0" if writer.random.random() < 0.7 else name for name in writer.variables]
     writer.line(f"return {', '.join(map(writer.alike, writer.returned) if writer.returned else last)}")
     longest = 40 if writer.has_loop or writer.largest > 2000 else 140 if writer.largest > 150 else 5000
-    return Program(seed, "\n".join(writer.lines) + "\n", writer.parameters, longest)
+    return Program(seed, "\n".join(writer.lines) + "\n", writer.parameters, longest, writer.has_ties)
 
 
 def programs() -> st.SearchStrategy[Program]:

@@ -24,22 +24,12 @@ from ..graph.nodes import (
     blocks_of,
     results_of,
     sizes_of,
-    walk,
 )
 from ..graph.scalar_ops import SCALAR_OPS
 from ..graph.sizes import Symbol
+from ..graph.variables import incoming
 
 _SHORT_BRANCH = 16
-
-
-def incoming(graph: Graph) -> dict[Node, tuple[Node, ...]]:
-    """For each variable of a branch or loop, the values that it is given."""
-    found: dict[Node, tuple[Node, ...]] = {}
-    for node in walk(graph.body):
-        if isinstance(node, Branch | Loop):
-            paths = [node.operands] * isinstance(node, Loop) + [block.yields for block in node.blocks]
-            found.update(zip(node.results, zip(*paths)))
-    return found
 
 
 def drop_unused(graph: Graph) -> Graph:

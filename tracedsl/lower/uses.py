@@ -6,8 +6,8 @@ import collections
 from dataclasses import dataclass, field
 
 from ..graph import nodes
-from ..graph.nodes import AXES, Block, Graph, Input, Node, View, base_of, blocks_of, results_of, walk
-from .simplify import incoming
+from ..graph.nodes import AXES, Block, Graph, Input, Node, View, base_of, blocks_of, walk
+from ..graph.variables import Aliasing
 
 _DEEPEST = 40  # Bounds the recursion through an inlined expression.
 
@@ -68,12 +68,10 @@ def _is_small_step(position: nodes.Size, axis: nodes.Symbol) -> bool:
     return line is not None and line[0].value in (-2, -1, 1, 2)
 
 
-class Uses:
+class Uses(Aliasing):
     def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
         self.of: dict[Node, Use] = collections.defaultdict(Use)
-        self.place = {node: place for place, node in enumerate(walk(graph.body))}
-        self.incoming = incoming(graph)
-        self.owner: dict[Node, Node] = {result: node for node in self.place for result in results_of(node)}
         self._depth: dict[Node, int] = {}
         self._products = {n.operands[0] for n in self.place if isinstance(n, nodes.Reduce) and n.op == "dot"}
         self._visit(graph.body, 0)
@@ -118,24 +116,6 @@ class Uses:
         """The storage that the node, or any inside it, writes."""
         inside = [node, *(inner for block in blocks_of(node) for inner in walk(block))]
         return {base_of(x.operands[0]) for x in inside if isinstance(x, nodes.Update | nodes.Scatter)}
-
-    def may_alias(self, a: Node, b: Node, assumed: frozenset[tuple[Node, Node]] = frozenset()) -> bool:
-        """Whether two storages may be one. Variables that start apart and are only ever swapped stay apart."""
-        if a is b:
-            return True
-        if (a, b) in assumed or (a not in self.incoming and b not in self.incoming):
-            return False
-        if len(assumed) > 40:
-            return True
-        assumed |= {(a, b), (b, a)}
-        if a in self.incoming and b in self.incoming and self.owner[a] is self.owner[b]:
-            pairs = list(zip(self.incoming[a], self.incoming[b]))
-        else:
-            a, b = sorted((a, b), key=lambda node: self.place.get(self.owner.get(node) or node, -1), reverse=True)
-            if a not in self.incoming:
-                return False  # Storage that is made later is new.
-            pairs = [(value, b) for value in self.incoming[a]]
-        return any(self.may_alias(base_of(x), base_of(y), assumed) for x, y in pairs)
 
     def is_dense(self, node: Node, dense_inputs: set[Input], assumed: frozenset[Node] = frozenset()) -> bool:
         """Whether the array is sure to be contiguous in C order."""

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
 
+from ..graph.sizes import ONE, Size
 from ..graph.types import BOOL, DTYPES, F16, Shape
 from ..trace import primitives
 from ..trace.array import Array, as_result
@@ -14,7 +14,7 @@ from ..trace.convert import as_shape, asarray
 from ..trace.number import kind_of
 from ..trace.primitives import apply, broadcast_to, cast, copy, supported, write
 from ..trace.registry import HANDLERS, METHODS, Unfused, implements, registers
-from ..trace.reshape import is_surely_contiguous, reshape
+from ..trace.reshape import element_strides, is_surely_contiguous, reshape
 from .indexing import without_leading_ones
 from .joining import check_cast
 from .shapes import as_ndarray, is_fortran, transpose, with_rank
@@ -126,6 +126,12 @@ def _viewed_as(array: Array, dtype: np.dtype) -> Array:
     return apply("bitcast", array, dtype=dtype)
 
 
+def _strides_as(array: Array, dtype: np.dtype) -> list[Size]:
+    """The strides of a view in another dtype, in its elements. One of another width is contiguous in its last axis."""
+    steps = [step * array.dtype.itemsize // dtype.itemsize for step in element_strides(array)]
+    return steps if dtype.itemsize == array.dtype.itemsize else [*steps[:-1], ONE]
+
+
 @registers(METHODS, "view")
 def _view_method(array: Array, dtype: Any = None, type: Any = np.ndarray) -> Array:
     if dtype is np.ndarray:
@@ -138,11 +144,12 @@ def _view_method(array: Array, dtype: Any = None, type: Any = np.ndarray) -> Arr
     result = _viewed_as(array, dtype)
     if array.is_scalar:
         return as_result(result)
-    refresh, write_back = (
-        functools.partial(lambda target, source: write(target, _viewed_as(source, target.dtype)), *pair)
-        for pair in ((result, array), (array, result))
+    result.cell.mirror(
+        array.cell,
+        refresh=lambda _, cell: write(Array(cell), _viewed_as(array, dtype)),
+        write_back=lambda cell, _: write(array, _viewed_as(Array(cell), array.dtype)),
+        strides=lambda: _strides_as(array, dtype),
     )
-    result.cell.mirror(array.cell, refresh, write_back)
     return Array(result.cell, read_only=array.read_only)
 
 

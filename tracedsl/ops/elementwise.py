@@ -19,6 +19,7 @@ from ..trace.convert import asarray, to_int
 from ..trace.number import Number, kind_of, of_condition, python_number
 from ..trace.primitives import apply, axes, broadcast_to, cast, constant, copy, gather, literal, view, write
 from ..trace.registry import METHODS, PROPERTIES, Unfused, implements, registers
+from ..trace.reshape import element_strides
 from .contraction import conjugated
 from .joining import check_cast
 from .promotion import NOT_GIVEN, as_output, choose, deliver, filled, inexact, is_weak, operand, parts, promoted
@@ -162,7 +163,12 @@ def _part(name: str, array: Array) -> Array:
     part = apply(name, array)
     if array.is_scalar:
         return as_result(part)
-    part.cell.mirror(array.cell, lambda: write(part, apply(name, array)), lambda: _set_part(name, array, part))
+    part.cell.mirror(
+        array.cell,
+        refresh=lambda _, cell: write(Array(cell), apply(name, array)),
+        write_back=lambda cell, _: _set_part(name, array, Array(cell)),
+        strides=lambda: [2 * step for step in element_strides(array)],
+    )
     return Array(part.cell, read_only=array.read_only)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -170,8 +171,9 @@ def is_fortran(order: Any, array: Array | None = None) -> bool:
         return letter == "F"
     if is_contiguous(transpose(array)):
         return True
-    if letter == "K":
-        raise TraceError('order="K" on an array that is not contiguous cannot be compiled. Use order="C" or "F".')
+    steps = itertools.pairwise([*reshaping.element_strides(array), ONE])
+    if letter == "K" and not all(current().decide(at_least(a, b), 'order="K"') for a, b in steps):
+        raise TraceError('order="K" cannot be compiled for this layout. Use order="C" or "F".')
     return False
 
 

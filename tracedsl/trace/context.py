@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import sys
+import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -117,6 +118,10 @@ class Trace:
         self.outside: Any = None
         self.last_checks: list[Callable[[], None]] = []  # Each may refuse the finished trace.
         self.place: SourceLine | None = None  # Where new nodes come from, if that is no line of Python.
+        self.tied: weakref.WeakSet[Any] = weakref.WeakSet()  # The cells that have had a twin or a mirror.
+        self.writes: list[tuple[Node, SourceLine | None]] = []
+        # A write and its line, with the storage of a tied cell that it must not reach and the lines that tied it.
+        self.ties_at_risk: list[tuple[Node, SourceLine | None, Node, Any]] = []
         self._shared: list[dict[Hashable, Any]] = [{}]
         self._names: set[str] = set()
         self._nodes = 0

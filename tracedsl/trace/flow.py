@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 RETURNED, RESULT = "__td_returned__", "__td_result__"
@@ -201,16 +201,23 @@ def liveness(body: Statements, stops: dict[ast.AST, list[str]]) -> dict[ast.AST,
     always = always_live(body)
     found: dict[ast.AST, set[str]] = {}
 
-    def before(block: Statements, live: set[str]) -> set[str]:
+    def before(block: Statements, live: set[str], ends: Collection[str] = ()) -> set[str]:
+        """Nothing counts that is read after one of the flags in `ends` is set."""
         for statement in reversed(block):
             match statement:
                 case ast.If():
                     found[statement] = live | always
-                    live = reads(statement.test) | before(statement.body, live) | before(statement.orelse, live)
+                    live = (
+                        reads(statement.test)
+                        | before(statement.body, live, ends)
+                        | before(statement.orelse, live, ends)
+                    )
                 case ast.For(target=target):
                     live = before_loop(statement, live | reads(target), bound([target]), set()) | reads(statement.iter)
                 case ast.While(test=test):
                     live = before_loop(statement, live, set(), reads(test))
+                case ast.Assign(targets=[ast.Name(id=flag)], value=ast.Constant(value=True)) if flag in ends:
+                    live = set()
                 case ast.Assign():
                     live = (live - bound(statement.targets)) | reads(statement)
                 case _:
@@ -220,8 +227,8 @@ def liveness(body: Statements, stops: dict[ast.AST, list[str]]) -> dict[ast.AST,
         return live
 
     def before_loop(loop: ast.For | ast.While, live: set[str], targets: set[str], tested: set[str]) -> set[str]:
-        """A `while` is tested at the end of each trip, so what only its test reads is not carried to the next."""
-        live = live | (before(loop.body, set()) - targets) | set(stops[loop])
+        """A `while` is tested at the end of each trip, so what every trip sets for its test alone is not carried."""
+        live = live | (before(loop.body, tested, stops[loop]) - targets) | set(stops[loop])
         found[loop] = live | always
         before(loop.body, live | tested)
         return live | tested

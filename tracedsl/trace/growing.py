@@ -88,10 +88,9 @@ class Growing:
         cells = [part.cell for part in leaves(parts) if type(part) is Array and not part.is_scalar]
 
         def verify() -> None:
-            for cell in cells:
+            for cell in (alias for item in cells for alias in item.with_aliases()):
                 if cell.written or (isinstance(cell.node, Input) and not cell.node.by_reference):
                     self.give_up()
-                cells.extend([alias for alias in cell.aliases if all(alias is not seen for seen in cells)])
 
         current().last_checks.append(verify)
         try:

@@ -244,7 +244,7 @@ class _Body:
     def trace_once(self, trip: Callable[[Size], Any]) -> bool:
         """Returns whether this pass holds for every trip."""
         trace = current()
-        outer_nodes = sum(len(outer.nodes) for outer in trace.blocks)
+        outer_nodes, first_write = sum(len(outer.nodes) for outer in trace.blocks), len(trace.writes)
         self._receive()
         outcome = self._run(trip)
         earlier = self.state.adopt_changes(self.snapshot)
@@ -261,6 +261,8 @@ class _Body:
                 return False
         with trace.nested(self.block):
             self.block.yields = self.hand_over(again, after)
+            for cell in filter(None, (cell for _, cell in self.receipts)):
+                cell.note_carried(first_write)
         # An array from before the loop that got its storage in this pass was read without it earlier in the pass.
         return sum(len(outer.nodes) for outer in trace.blocks) == outer_nodes
 

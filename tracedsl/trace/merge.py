@@ -326,7 +326,8 @@ def receive(form: Form, name: str, receipts: Receipts, untypable: Callable[[Clas
             sizes = tuple(size or current().symbol(f"{label}_{axis}").size for axis, size in enumerate(dims))
             node = Input(ArrayType(dtype, sizes), (), label, by_reference=True)
             cell = Cell(node)
-            cell.pinned, cell.c_order, cell.may_be_read_only = True, False, read_only is None
+            cell.pinned = cell.is_variable = True
+            cell.c_order, cell.may_be_read_only = False, read_only is None
             receipts.append((node, cell))
             return Array(cell, read_only=bool(read_only))
         case Nest(_, parts, rebuild):
@@ -341,9 +342,10 @@ def receive(form: Form, name: str, receipts: Receipts, untypable: Callable[[Clas
 
 def connect(receipts: Receipts, handed: list[tuple[Node, Cell | None]]) -> tuple[Node, ...]:
     """Records that each received array may be the handed one, so that a write to it counts for both."""
-    for (_, cell), (_, alias) in zip(receipts, handed, strict=True):
+    for (_, cell), (node, alias) in zip(receipts, handed, strict=True):
         if cell and alias:
             cell.aliases.append(alias)
+            cell.holds_views |= node is not alias.node
             if cell.written:
                 alias.mark_written()
     return tuple(node for node, _ in handed)

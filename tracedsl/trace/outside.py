@@ -141,10 +141,13 @@ class Outside:
 
     def pin_strides(self, source: Source) -> tuple[int, ...] | None:
         """The array's strides in elements, or None if it is C-contiguous."""
-        return None if self.ask(_is_c_ordered, source) else self.ask(_strides, source)
+        return None if self.is_c_ordered(source) else self.ask(_strides, source)
+
+    def is_c_ordered(self, source: Source) -> bool:
+        return self.ask(_is_c_ordered, source)
 
     def all_c_ordered(self) -> bool:
-        return all(self.ask(_is_c_ordered, cell.source) for cell in self.cells if len(cell.node.shape) > 1)
+        return all(self.is_c_ordered(cell.source) for cell in self.cells if len(cell.node.shape) > 1)
 
     def input(self, source: Source, dtype: np.dtype, shape: tuple[Size, ...] = ()) -> Input:
         if source.node is None:

@@ -239,6 +239,7 @@ def _begin_write(target: Array) -> None:
     if target.read_only:
         raise ValueError("assignment destination is read-only")
     target.cell.mark_written()
+    target.cell.note_write()
 
 
 def write(target: Array, value: Array) -> None:

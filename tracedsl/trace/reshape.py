@@ -14,8 +14,8 @@ from ..graph.nodes import AXES
 from ..graph.sizes import ONE, ZERO, Size, product
 from ..graph.types import Shape
 from .array import Array
-from .cell import EXACT_ALIASING
-from .context import current
+from .cell import Cell, is_exact_here
+from .context import current, origin
 from .primitives import axes, copy, view
 
 
@@ -90,26 +90,64 @@ def reshape(array: Array, dims: Shape, contiguous: bool = False) -> Array:
     result, merges = reshaped_view(array, dims)
     if not (merges or contiguous) or is_surely_contiguous(array):
         return result
-    if EXACT_ALIASING in trace.hints:
-        return result if _numpy_makes_view(array, dims, contiguous) else reshaped(array, dims)
-    twin = reshaped(array, dims)
-    twin.cell.pair_with(array.cell)
+    if is_exact_here():
+        if not _numpy_makes_view(array, dims, contiguous):
+            return reshaped(array, dims)
+        if array.cell.may_have_gaps and merges and not _is_contiguous_part(array):
+            array.cell.need_exact_aliasing()  # Our copy's strides, unlike NumPy's, may not express the result.
+        return result
+    cell, twin = array.cell, reshaped(array, dims)
+    twin.cell.pair_with(cell)
+    is_dense = array.index is None and not (cell.source or cell.is_variable or cell.may_have_gaps)
+    twin.cell.may_have_gaps = not (contiguous or is_dense)
     return Array(twin.cell, twin.dims, twin.index, read_only=array.read_only)
+
+
+def is_c_ordered(cell: Cell) -> bool:
+    """Whether all of NumPy's arrays that the cell may stand for are C-contiguous, under guards that keep them so."""
+    trace = current()
+
+    def holds_for(alias: Cell) -> bool:
+        if alias.source is not None:
+            return trace.outside.is_c_ordered(alias.source)
+        if alias.is_variable:
+            return not alias.holds_views
+        is_in_order = alias.c_order or (not trace.may_reorder and trace.outside.all_c_ordered())
+        return is_in_order and not alias.may_have_gaps
+
+    return all(map(holds_for, cell.with_aliases()))
+
+
+def _assume_c_order(cell: Cell) -> None:
+    trace, line = current(), origin()
+
+    def verify() -> None:
+        if not is_c_ordered(cell):
+            raise TraceError(
+                f"Whether the reshape{f' at line {line.line}' if line else ''} gives a view or a copy depends on a "
+                "memory layout that NumPy chooses, and one side is written or both are returned. Call `.copy()` "
+                "before the reshape, or after it."
+            )
+
+    verify()
+    if not cell.c_order and len(trace.blocks) > 1:
+        trace.last_checks.append(verify)  # In a loop, later lines decide what comes round again.
 
 
 def cell_strides(array: Array) -> list[Size]:
     """The strides of NumPy's array for the cell, in elements, under guards that keep them so."""
     cell, outside = array.cell, current().outside
     dims = Array(cell).dims
+    if cell.strides:
+        return cell.strides()
+    if cell.may_have_gaps:
+        cell.need_exact_aliasing()
     if cell.source is not None:
         strides = outside.pin_strides(cell.source)
         if strides is not None:
             return [Size.of(stride) for stride in strides]
-    elif not cell.c_order and (cell.aliases or current().may_reorder or not outside.all_c_ordered()):
-        raise TraceError(
-            "Whether this reshape gives a view or a copy depends on a memory layout that NumPy chooses, and one "
-            "side is written later. Call `.copy()` before the reshape, or after it."
-        )
+    else:
+        _assume_c_order(cell)
     return [product(dims[axis + 1 :]) if axis + 1 < len(dims) else ONE for axis in range(len(dims))]
 
 
@@ -122,7 +160,7 @@ def element_strides(array: Array) -> list[Size]:
 
 def is_surely_contiguous(array: Array) -> bool:
     """Whether NumPy's array is C-contiguous whatever the layout of the arguments."""
-    return array.cell.c_order and _is_contiguous_part(array)
+    return array.cell.c_order and not array.cell.may_have_gaps and _is_contiguous_part(array)
 
 
 def is_contiguous(array: Array) -> bool:

@@ -18,7 +18,7 @@ from ..graph.types import NAMES, OBJECT, ArrayType
 from . import hooks
 from .array import Array
 from .calls import Opaque
-from .cell import EXACT_ALIASING
+from .cell import Cell, check_ties
 from .context import ACTIVE, NeedsUnrolling, Restart, Trace, Unreachable, current, is_mutable
 from .convert import asarray
 from .growing import retry_with_plain_lists
@@ -28,6 +28,7 @@ from .objects import Jitted, as_returned, source_of
 from .outside import Outside
 from .primitives import axes, copy
 from .registry import HANDLERS, registers
+from .reshape import is_c_ordered
 from .sources import Source
 from .trees import Rebuild, Traced, is_users, leaves, template
 
@@ -174,6 +175,7 @@ def _finish(trace: Trace, result: Any) -> Recording:
         nodes[id(hole)] = node
     trace.blocks[0].yields = tuple(nodes[id(hole)] for hole in holes)
     graph = Graph(tuple(trace.inputs), trace.blocks[0])
+    check_ties(graph)
     graph.substitute(functools.cache(trace.facts.simplify))
     for cell in outside.cells:
         cell.source.written = cell.written
@@ -184,10 +186,18 @@ def _finish(trace: Trace, result: Any) -> Recording:
     )
 
 
+def _is_seen_outside(cell: Cell) -> bool:
+    """A variable of unknown layout does not count: its reshape is better returned as a copy than refused."""
+    if cell.is_variable:
+        return any(alias.source is not None for alias in cell.with_aliases()) and is_c_ordered(cell)
+    return cell.source is not None
+
+
 def _result_node(array: Array, uses: collections.Counter[Any]) -> Node:
     cell = array.cell
-    if any(twin.source is not None or twin in uses for twin in cell.twins) and EXACT_ALIASING not in current().hints:
-        cell.need_exact_aliasing()
+    for alias in cell.with_aliases():
+        if any(_is_seen_outside(twin) or (twin in uses and alias is cell) for twin in alias.twins):
+            alias.wish_exact_aliasing()
     if array.index is not None and uses[cell] == 1 and not is_mutable(cell.node) and not array.read_only:
         # Nothing else can see the base, so only the elements in view are computed.
         return copy(array).cell.own()
