@@ -1,6 +1,7 @@
 """Generated programs do what NumPy does. `tools/fuzz.py` runs many more; what it has found is pinned here."""
 
 import ast
+import re
 
 import numpy as np
 import pytest
@@ -34,7 +35,8 @@ def test_most_calls_return_and_are_compared():
 
 def test_the_fuzzer_notices_a_write_that_is_fused_with_what_it_overlaps(monkeypatch):
     monkeypatch.setattr(stages, "reads_safely", lambda *arguments: True)
-    reversing = (program for program in map(write_program, range(400)) if "x[...] = x[::-1]" in program.source)
+    overlap = r"(\w+)\[\.\.\.\] = \1\[::-1\]"
+    reversing = (program for program in map(write_program, range(400)) if re.search(overlap, program.source))
     assert any(map(problem_with, reversing))
 
 
@@ -104,3 +106,68 @@ def test_take_checks_the_indices_of_an_empty_result_only_where_numpy_does(shape,
     actual, expected = (run(f, arguments, "xi") for f in (td.jit(take), take))
     assert type(actual.error) is type(expected.error)
     assert_same(actual.result, expected.result)
+
+
+def flag_that_only_the_test_reads(x):
+    done, i = False, 0
+    while not done:
+        i += 1
+        if x[i] > 3:
+            done = True
+    return i
+
+
+def error_that_a_continue_leaves_as_it_was(x):
+    error, i = 1.0, 0
+    while error > 0.3:
+        i += 1
+        if i % 2:
+            continue
+        error = 1 / x[i]
+    return i
+
+
+def constant_among_traced_numbers(x):
+    return 3 in (int(x[2]), x[3]), 7.5 not in [x[0], 1]
+
+
+def assignment_in_a_first_operand(x):
+    i = 0
+    while (i := i + 1) < len(x) and x[i] < 5:
+        pass
+    return i
+
+
+def builtins_of_a_growing_list(x):
+    odd = []
+    for value in x:
+        if value % 2:
+            odd.append(int(value))
+    return sum(odd), min(odd), max(odd)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        flag_that_only_the_test_reads,
+        error_that_a_continue_leaves_as_it_was,
+        constant_among_traced_numbers,
+        assignment_in_a_first_operand,
+        builtins_of_a_growing_list,
+    ],
+)
+def test_scalar_programs(function):
+    assert_same(td.jit(function)(np.arange(10.0)), function(np.arange(10.0)))
+
+
+def test_a_variable_that_a_branch_reads_unset_is_an_unbound_local():
+    @td.jit
+    def late(x, p):
+        if p:
+            y = x
+        if x[0] > 0:
+            return y
+        return x
+
+    with pytest.raises(UnboundLocalError, match="'y'"):
+        late(np.ones(3), 0)

@@ -29,14 +29,15 @@ PATIENCE = 120  # Seconds, after which a program counts as hung.
 
 def serve(pipe: Connection) -> None:
     while True:
-        program = pipe.recv()
-        signal.alarm(PATIENCE)
+        program, patience = pipe.recv()
+        signal.alarm(patience)
         CALLS.clear()
         start = time.process_time()
         try:
             problem = problem_with(program)
         except Exception:
             problem = f"error: {traceback.format_exc()}"
+        signal.alarm(0)
         pipe.send((problem, {**CALLS, "seconds": time.process_time() - start}))
 
 
@@ -53,9 +54,9 @@ class Worker:
         self.process.start()
         other_end.close()
 
-    def send(self, program: Program) -> None:
+    def send(self, program: Program, patience: int = PATIENCE) -> None:
         self.program = program
-        self.pipe.send(program)
+        self.pipe.send((program, patience))
 
     def problem(self) -> str | None:
         try:
@@ -94,9 +95,9 @@ def simpler(source: str) -> Iterator[str]:
 def shrink(worker: Worker, program: Program, problem: str) -> tuple[Program, str]:
     """The simplest program found that fails in the same way."""
     for source in simpler(program.source) if not problem.startswith("hang") else ():
-        worker.send(candidate := dataclasses.replace(program, source=source))
+        worker.send(candidate := dataclasses.replace(program, source=source), patience=5)  # It may never end.
         found = worker.problem()
-        if found and found.split()[:2] == problem.split()[:2]:
+        if found and found.partition(": ")[0] == problem.partition(": ")[0]:
             return shrink(worker, candidate, found)
     return program, problem
 

@@ -94,7 +94,7 @@ def _compare(compiled, reference, arrays, p, at_end: bool, has_ties: bool) -> st
     ours, theirs = ([guarded(array, at_end, protects) for array in arrays] for protects in (True, False))
     expected, refusal = _outcome(reference, theirs, p)
     CALLS["inexact" if isinstance(refusal, Inexact) else "raised" if refusal else "returned"] += 1
-    if isinstance(refusal, Inexact | NameError):
+    if type(refusal) in (Inexact, NameError):
         return None
     actual, error = _outcome(compiled, ours, p)
     if has_ties and isinstance(error, td.TraceError) and "`.copy()`" in str(error):
@@ -102,7 +102,7 @@ def _compare(compiled, reference, arrays, p, at_end: bool, has_ties: bool) -> st
         return None
     if type(error) is not type(refusal):
         said = "".join(traceback.format_exception(error, limit=-3)) if error else ""
-        return f"exception: {type(error).__name__}, expected {refusal!r}\n{said}"
+        return f"{type(error).__name__} {str(error)[:20]!r}: expected {refusal!r}\n{said}"
     if problem := difference({"results": actual, "arguments": ours}, {"results": expected, "arguments": theirs}):
         return f"value: {problem}"
     pairs = zip(_sharing(actual, ours), _sharing(expected, theirs), strict=True)
@@ -116,7 +116,7 @@ def _compare(compiled, reference, arrays, p, at_end: bool, has_ties: bool) -> st
 
 
 def problem_with(program: Program) -> str | None:
-    """What is wrong, after a word for its kind and a colon; None if the compiled program does what NumPy does."""
+    """What is wrong, after its kind and a colon; None if the compiled program does what NumPy does."""
     choices = random.Random(program.seed + 0.5)
     reference, compiled = _function(program.source, NUMPY), td.jit(_function(program.source, np))
     is_lowered = choices.random() < 0.5

@@ -26,7 +26,7 @@ from .invariants import (
 )
 from .merge import UNUSED, Receipts, Same, connect, hand_over, join, receive
 from .number import Number, check, kind_of, of_condition, python_number, truth
-from .state import State, Variables, read
+from .state import State, Variables, read, unbound
 from .trees import has_traced
 
 RAISED = object()
@@ -64,6 +64,8 @@ def run_block(block: Block, action: Callable[[], Any], assuming: Sequence[Condit
 def _raise_at_run_time(error: BaseException, block: Block) -> None:
     places = [line for pair in traceback.walk_tb(error.__traceback__) if (line := user_line(*pair))]
     failure = error if is_pythons_own(error) else TraceError(f"This cannot be compiled: {error!r}")
+    if type(error) is NameError and "free variable" in str(error):
+        failure = unbound(str(error.name))  # It is free only because the block was rewritten as a closure.
     failure.__traceback__ = failure.__context__ = None
     check(False, functools.partial(_twin, type(failure)), vars(failure), *failure.args)
     if places:

@@ -18,6 +18,7 @@ from ..graph.sizes import pos
 from ..graph.types import F64
 from .array import Array
 from .branches import choose
+from .comprehensions import fold, is_fold
 from .context import NeedsUnrolling, Restart, current
 from .convert import as_size, asarray
 from .library import route
@@ -113,7 +114,10 @@ class Growing:
                 self.give_up()
         if type(items) is list or items.ndim > 1 or not (kind_of(key) is int or isinstance(key, np.integer)):
             self.give_up()
-        return python_number(items[key]) if self.hint == _PYTHON_NUMBERS else items[key]
+        return self.as_item(items[key])
+
+    def as_item(self, element: Array) -> Any:
+        return python_number(element) if self.hint == _PYTHON_NUMBERS else element
 
 
 def growing(site: Hashable, items: list[Any]) -> Any:
@@ -138,6 +142,8 @@ def consume(function: Any, value: Any, is_reversed: bool) -> Any:
     items = items[::-1] if is_reversed else items
     if type(value) is not Growing or type(items) is list:
         return route(function)(items)
+    if is_fold(function, 1) and items.ndim == 1:
+        return fold(function, lambda folding: folding.each(items, lambda x: folding.take(value.as_item(x))), True)
     if not any(function is known for known in CONSUMERS):
         value.give_up()
     if function is len:

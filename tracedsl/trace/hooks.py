@@ -87,16 +87,24 @@ def text(make: Callable[..., str], is_message: bool, /, *values: Any, **named: A
     return calls.call(make, values, named, calls.Expected(str))
 
 
+def _is_traced_number(value: Any) -> bool:
+    return type(value) is Number or (type(value) is Array and value.is_scalar)
+
+
+def _is_among_traced(item: Any, container: Any) -> bool:
+    return isinstance(item, int | float | np.number) and any(map(_is_traced_number, container))
+
+
 def contains(item: Any, container: Any, answer: bool) -> Any:
     """`item in container`, or without `answer`, `not in`. Python would make an array's answer a plain bool."""
-    is_number = type(item) is Number or (type(item) is Array and item.is_scalar)
+    is_number = _is_traced_number(item)
     if type(container) is Array:
         found = truth(container.__contains__(item))
     elif (
         is_number and issubclass(item.__class__, int | np.integer) and (items := loops.as_range(container)) is not None
     ):
         found = items.has(to_int(item))
-    elif is_number and type(container) in (tuple, list, set, frozenset):
+    elif type(container) in (tuple, list, set, frozenset) and (is_number or _is_among_traced(item, container)):
         found = call(any)([item == other for other in container])
     else:
         found = item in container

@@ -67,9 +67,9 @@ def _is_plain_list(node: ast.expr) -> bool:
     return isinstance(node, ast.ListComp) and len(node.generators) == 1 and not node.generators[0].ifs
 
 
-def _can_defer(node: ast.AST) -> bool:
-    """Whether the expression means the same inside a lambda."""
-    return not any(isinstance(inner, ast.NamedExpr | ast.Yield | ast.YieldFrom) for inner in own_nodes([node]))
+def _can_defer(*nodes: ast.AST) -> bool:
+    """Whether the expressions mean the same inside a lambda."""
+    return not any(isinstance(inner, ast.NamedExpr | ast.Yield | ast.YieldFrom) for inner in own_nodes(nodes))
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -318,7 +318,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def _test(self, node: ast.expr) -> ast.expr:
         """The expression's truth, for which the operands of `and` and `or` need have no common type."""
-        if isinstance(node, ast.BoolOp) and _can_defer(node):
+        if isinstance(node, ast.BoolOp) and _can_defer(*node.values[1:]):
             return self._short_circuit(node, list(map(self._test, node.values)))
         return _hook("truth", node, self.visit(node))
 
@@ -327,7 +327,7 @@ class _Rewriter(ast.NodeTransformer):
         return functools.reduce(lambda later, value: _hook(name, node, value, _lambda(later)), reversed(values))
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
-        if not _can_defer(node):
+        if not _can_defer(*node.values[1:]):
             return self.generic_visit(node)
         return self._short_circuit(node, list(map(self.visit, node.values)))
 
@@ -337,7 +337,7 @@ class _Rewriter(ast.NodeTransformer):
         return _hook("negate", node, self._test(node.operand))
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
-        if not (_can_defer(node.body) and _can_defer(node.orelse)):
+        if not _can_defer(node.body, node.orelse):
             return self.generic_visit(node)
         then, otherwise = (_lambda(self.visit(arm)) for arm in (node.body, node.orelse))
         return _hook("choose", node, self._test(node.test), then, otherwise)

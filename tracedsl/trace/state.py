@@ -20,13 +20,17 @@ from .trees import children
 Variables = tuple[tuple[str, bool, bool, int, int], ...]
 
 
+def unbound(name: str) -> UnboundLocalError:
+    return UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
+
+
 def read(value: Any) -> Any:
     """A variable's value, at a place that uses it."""
     if type(value) is Untypable:
         raise NeedsUnrolling(value.message, value.loops)
     if type(value) is not Unsure:
         return value
-    error = UnboundLocalError(f"cannot access local variable '{value.name}' where it is not associated with a value")
+    error = unbound(value.name)
     if value.value is UNUSED:
         raise error
     check(value.is_bound, lambda: copy.copy(error))
