@@ -146,6 +146,28 @@ def builtins_of_a_growing_list(x):
     return sum(odd), min(odd), max(odd)
 
 
+def list_whose_first_append_is_skipped(x):
+    kept = []
+    if x[0] > 0:
+        kept.append(x[0])
+    if x[1] > 0:
+        kept.append(x[1])
+    return np.array(kept)
+
+
+def nonlocal_that_is_only_set(x):
+    last = x[0]
+
+    def note(value):
+        nonlocal last
+        last = value
+
+    if x[1] > 0:
+        last = x[1]
+    if x[2] > 0:
+        note(x[2])
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -154,6 +176,8 @@ def builtins_of_a_growing_list(x):
         constant_among_traced_numbers,
         assignment_in_a_first_operand,
         builtins_of_a_growing_list,
+        list_whose_first_append_is_skipped,
+        nonlocal_that_is_only_set,
     ],
 )
 def test_scalar_programs(function):

@@ -37,6 +37,38 @@ def written_as_a_loop_variable(a, b):
     return total
 
 
+def temporary_written_as_a_loop_variable(a, b):
+    first = a + 0
+    total, current = 0j, first
+    for i in range(len(a)):
+        flat = first.ravel()
+        current[i, 0] += 5
+        total += flat.sum() + first.sum()
+        current = b
+    return total
+
+
+def real_temporary_written_as_a_loop_variable(a, b):
+    first = a.T + 0
+    total, current = 0j, first
+    for i in range(len(a)):
+        flat = first.real
+        current[0, i] += 5
+        total += flat.sum()
+        current = b.T
+    return total
+
+
+def temporary_read_while_a_swapped_name_writes_it(a, b):
+    first = a + 0
+    total, current, following = 0j, b, first
+    for _ in range(len(a)):
+        current[0] += 1
+        total += first.sum()
+        current, following = following, current
+    return total
+
+
 def carried_to_the_next_trip(a, b):
     row, total = b[0], b[0, 0]
     for i in range(len(a)):
@@ -113,6 +145,8 @@ def swapped_buffers_with_a_real_part(a, b):
         written_under_another_choice,
         written_through_a_choice,
         written_as_a_loop_variable,
+        temporary_written_as_a_loop_variable,
+        temporary_read_while_a_swapped_name_writes_it,
         carried_to_the_next_trip,
         swapped_buffers,
         reshape_of_a_choice,
@@ -149,6 +183,13 @@ def real_part_carried_to_the_next_trip(a, b):
     return total
 
 
+def real_part_written_as_a_loop_variable(a, b):
+    part, other = a.real, b.real + 1
+    for _ in range(len(a)):
+        part, other = other, part
+        part[...] = 6
+
+
 def transposed_on_the_next_trip(a, b):
     for _ in range(len(a)):
         b = a + 1
@@ -157,10 +198,17 @@ def transposed_on_the_next_trip(a, b):
 
 
 @pytest.mark.parametrize(
-    "function", [real_part_of_a_choice, real_part_carried_to_the_next_trip, transposed_on_the_next_trip]
+    "function",
+    [
+        real_part_of_a_choice,
+        real_part_carried_to_the_next_trip,
+        real_part_written_as_a_loop_variable,
+        real_temporary_written_as_a_loop_variable,
+        transposed_on_the_next_trip,
+    ],
 )
 def test_sharing_that_cannot_be_followed_is_refused_at_its_line(function):
-    with pytest.raises(td.TraceError, match=r"(?s)at line \d+.*`\.copy\(\)`"):
+    with pytest.raises(td.TraceError, match=r"(?s)(at line |\.py:)\d+.*`\.copy\(\)`"):
         td.jit(function)(*grids())
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import ast
 import collections
+import contextlib
 import dataclasses
 import multiprocessing
 import signal
@@ -59,17 +60,16 @@ class Worker:
         self.pipe.send((program, patience))
 
     def problem(self) -> str | None:
-        try:
+        with contextlib.suppress(EOFError):
             problem, counts = self.pipe.recv()
-        except EOFError:
-            self.process.join()
-            code = self.process.exitcode or 0
-            self.start()
-            if code == -signal.SIGALRM:
-                return f"hang: no answer in {PATIENCE} s"
-            return f"crash: {signal.Signals(-code).name if code < 0 else f'exit status {code}'}"
-        self.totals.update(counts)
-        return problem
+            self.totals.update(counts)
+            return problem
+        self.process.join()
+        code = self.process.exitcode or 0
+        self.start()
+        if code == -signal.SIGALRM:
+            return f"hang: no answer in {PATIENCE} s"
+        return f"crash: {signal.Signals(-code).name if code < 0 else f'exit status {code}'}"
 
 
 def simpler(source: str) -> Iterator[str]:

@@ -53,7 +53,12 @@ def _take(array, indices, axis, mode):
     return np.take(array, indices, axis, mode=mode)
 
 
+def _copyto(target, source, where):
+    np.broadcast_to(where, target.shape)  # NumPy overlooks a mask that does not fit if the two are one array.
+    np.copyto(target, source, where=where)
+
+
 NUMPY = types.SimpleNamespace(**vars(np))
-NUMPY.astype, NUMPY.mean, NUMPY.take = _astype, _mean, _take
+NUMPY.astype, NUMPY.mean, NUMPY.take, NUMPY.copyto = _astype, _mean, _take, _copyto
 for _name in ("sum", "matmul", "einsum", "multiply", "nansum", "trace", "outer", "convolve"):
     setattr(NUMPY, _name, _whole_numbers_only(getattr(np, _name)))

@@ -202,7 +202,7 @@ TIES = (
     "{complex}.imag",
     "{signed}.view({signed}.dtype.str.replace('i', 'u'))",
 )
-TIED_VALUES = ("{name} + 1", "{name}.copy()", "{name} if {real_scalar} > 0 else {alias}")
+TIED_VALUES = ("{name}", "{name}", "{name} + 1", "{name}.copy()", "{name} if {real_scalar} > 0 else {alias}")
 TIED_WRITES = (
     "{name}[{element}] += {item}",
     "{name} += 1",
@@ -212,6 +212,8 @@ TIED_WRITES = (
     "{name} = {tie}",
     "{name} = {alias}",
     "{name}, {peer} = {peer}, {name}",
+    "{name} += {twin}; {name}, {peer} = {peer}, {name}",
+    "{name} += {twin}; {name}, {peer} = {peer}, {name}",
 )
 WRITES = (
     "{target} = {fitting}",

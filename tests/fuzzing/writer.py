@@ -292,6 +292,7 @@ class Writer:
         self.random, generator = random.Random(seed), np.random.default_rng(seed)
         pick = self.random.choice
         self.has_ties = self.random.random() < TIED_SHARE
+        self.tie_rate = pick([0, 0.8])  # Without ties, such a program is one of second names and swaps.
         shape, dtype = pick(_SHAPES), pick(["complex64", "int32", "float64"] if self.has_ties else DTYPES)
         self.parameters = tuple(
             (pick([dtype, dtype, pick(DTYPES)]), pick([shape, shape, shape[-1], shape[::-1], pick(_SHAPES)]))
@@ -399,7 +400,7 @@ class Writer:
         if roll < 0.45:
             self.attempt(grammar.TIED_WRITES, self.execute)
         else:
-            self.attempt(grammar.TIES if roll < 0.8 else grammar.TIED_VALUES, self.define)
+            self.attempt(grammar.TIES if roll < self.tie_rate else grammar.TIED_VALUES, self.define)
 
     def statements(self, count: int) -> None:
         while count > 0:

@@ -190,10 +190,11 @@ class Jumps:
 
 
 def always_live(body: Statements) -> set[str]:
-    """The names that may be read at any time, even after a `return`."""
+    """The names that may be read, or set by an inner function, at any time, even after a `return`."""
     own = list(own_nodes(body))
     deferred = [node for node in own if isinstance(node, (*SCOPES, ast.GeneratorExp, ast.Try, ast.Match))]
-    return reads(*deferred).union(*(node.names for node in own if isinstance(node, ast.Nonlocal)))
+    everywhere = itertools.chain.from_iterable(map(ast.walk, body))
+    return reads(*deferred).union(*(node.names for node in everywhere if isinstance(node, ast.Nonlocal)))
 
 
 def liveness(body: Statements, stops: dict[ast.AST, list[str]]) -> dict[ast.AST, set[str]]:

@@ -24,7 +24,7 @@ from .convert import as_size, asarray
 from .library import route
 from .list_uses import CONSUMERS
 from .merge import UNUSED
-from .number import check, kind_of, of_size, python_number
+from .number import check, kind_of, python_number
 from .primitives import empty
 from .trees import leaves
 
@@ -47,12 +47,13 @@ class Growing:
     def __init__(self, site: Hashable, items: list[Any]) -> None:
         self.site, self.hint, self.depth = site, current().hints.get(site), len(current().blocks)
         self.plain = None if self.hint else items
-        self.store, self.count = CellType(UNUSED), CellType(0)
+        # The store's own length cannot serve as its room: a path that has not made one takes that of the others.
+        self.store, self.count, self.room = CellType(UNUSED), CellType(0), CellType(0)
         for item in items if self.hint else ():
             self.append(item)
 
     def __td_children__(self) -> tuple[list[Any], Any]:
-        return [self.store, self.count, self.plain], lambda _: self
+        return [self.store, self.count, self.room, self.plain], lambda _: self
 
     def give_up(self) -> NoReturn:
         raise Restart(self.site, _PLAIN)
@@ -66,20 +67,20 @@ class Growing:
             raise Restart(self.site, _ANY_ITEMS)
         row, store, count = self._row(item), self.store.cell_contents, self.count.cell_contents
 
-        def larger() -> Array:
-            made = empty((pos(as_size(2 * count + 8)), *row.dims), row.dtype)
+        def larger() -> tuple[Array, Any]:
+            made = empty((pos(as_size(room := 2 * count + 8)), *row.dims), row.dtype)
             if store is not UNUSED:
                 made[:count] = store[:count]
-            return made
+            return made, room
 
         if store is UNUSED:
-            store = larger()
+            store, room = larger()
         elif _has_rows_like(store, row):
-            store = choose(count < of_size(store.dims[0]), lambda: store, larger)
+            store, room = choose(count < self.room.cell_contents, lambda: (store, self.room.cell_contents), larger)
         else:
             self.give_up()
         store[count] = row
-        self.store.cell_contents, self.count.cell_contents = store, count + 1
+        self.store.cell_contents, self.count.cell_contents, self.room.cell_contents = store, count + 1, room
 
     def _row(self, item: Any) -> Array:
         """The array gets a copy where a list would hold the item itself, so the item must never change."""

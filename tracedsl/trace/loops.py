@@ -35,6 +35,7 @@ from .merge import (
     connect,
     expecting_change,
     for_any_trip,
+    give_storage,
     hand_over,
     join,
     receive,
@@ -244,6 +245,8 @@ class _Body:
     def trace_once(self, trip: Callable[[Size], Any]) -> bool:
         """Returns whether this pass holds for every trip."""
         trace = current()
+        for name, form in self.forms.items():
+            give_storage(form, self.before[name])
         outer_nodes, first_write = sum(len(outer.nodes) for outer in trace.blocks), len(trace.writes)
         self._receive()
         outcome = self._run(trip)

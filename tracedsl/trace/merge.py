@@ -279,6 +279,18 @@ def _items(container: Any) -> list[Any]:
     return list(parts[0]) if parts else []
 
 
+def give_storage(form: Form, value: Any) -> None:
+    """Makes the storage that `hand_over` will refer to. What reads the value from then on sees writes to it."""
+    match form:
+        case Reference() if value is not UNUSED:
+            value.cell.own()
+        case Nest(_, parts):
+            for part, item in zip(parts, _items(value)):
+                give_storage(part, item)
+        case Maybe(inner) if value is not UNBOUND:
+            give_storage(inner, value.value if type(value) is Unsure else value)
+
+
 def hand_over(form: Form, value: Any) -> list[tuple[Node, Cell | None]]:
     """The nodes that stand for `value`, each with the cell that it refers to."""
     trace = current()
@@ -323,7 +335,9 @@ def receive(form: Form, name: str, receipts: Receipts, untypable: Callable[[Clas
                 return Opaque(node, kind)
             return Number(kind, node, limit) if kind else Array(Cell(node), is_scalar=True)
         case Reference(dtype, dims, read_only):
-            sizes = tuple(size or current().symbol(f"{label}_{axis}").size for axis, size in enumerate(dims))
+            sizes = tuple(
+                size or current().symbol(f"{label or 'chosen'}_{axis}").size for axis, size in enumerate(dims)
+            )
             node = Input(ArrayType(dtype, sizes), (), label, by_reference=True)
             cell = Cell(node)
             cell.pinned = cell.is_variable = True
