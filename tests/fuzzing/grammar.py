@@ -191,30 +191,6 @@ VALUES = (
         "np.arange({whole_scalar} % 7 + 1)",
     ),
 )
-# Views that compiled code holds as copies, and keeps in step or refuses. Only some programs have them.
-TIES = (
-    "{name}.ravel()",
-    "{name}.reshape(-1)",
-    "{name}.reshape(len({name}), -1)",
-    "{name}[1:].ravel()",
-    "{name}.T.reshape(-1)",
-    "{complex}.real",
-    "{complex}.imag",
-    "{signed}.view({signed}.dtype.str.replace('i', 'u'))",
-)
-TIED_VALUES = ("{name}", "{name}", "{name} + 1", "{name}.copy()", "{name} if {real_scalar} > 0 else {alias}")
-TIED_WRITES = (
-    "{name}[{element}] += {item}",
-    "{name} += 1",
-    "{name}[...] = {fitting}",
-    "{name}.real[{element}] = {c}",
-    "{name}.ravel()[-1] = {c}",
-    "{name} = {tie}",
-    "{name} = {alias}",
-    "{name}, {peer} = {peer}, {name}",
-    "{name} += {twin}; {name}, {peer} = {peer}, {name}",
-    "{name} += {twin}; {name}, {peer} = {peer}, {name}",
-)
 WRITES = (
     "{target} = {fitting}",
     "{target} = {fitting}",

@@ -14,15 +14,17 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies as st
 
-from . import grammar, scalars
+from . import grammar, languages
 from .exact import NUMPY, Inexact
+from .statements import write_source
 
 EXAMPLE_SIZES = {"n": 17, "m": 23, "k": 31, "2": 2, "3": 3}
 DTYPES = ["float32", "float64", "int32", "int64"] * 3 + ["bool", "int8", "uint8", "int16", "uint32", "uint64"]
 DTYPES += ["float16", "complex64", "complex128"]
 _SHAPES = ["n", "n", "n", "m", "nm", "nm", "nm", "nn", "mn", "mk", "n3", "n2", "nmk", "knm", "nm3"]
 _SLICES = [":", ":", ":", "1:", ":-1", "1:-1", "2:", "::-1", "::-1", "::2", "1::2", "::-2", "::3", ":3"]
-SCALAR_SHARE, TIED_SHARE = 0.15, 0.1
+# None stands for the array programs of `grammar.py`.
+KINDS = [None] * 33 + [languages.SCALARS] * 4 + [languages.NAMES] * 2 + [languages.TIES]
 _MOST_ELEMENTS = 30_000
 _REFUSED = (TypeError, ValueError, IndexError, OverflowError, AttributeError, Inexact)
 
@@ -35,7 +37,7 @@ class Program:
     source: str
     parameters: tuple[tuple[str, str], ...]
     longest: int  # The longest axis that keeps the program cheap to run.
-    has_ties: bool  # Whether it may have the views of `grammar.TIES`.
+    has_ties: bool = False  # As for a `Language`.
 
     def __repr__(self) -> str:
         return f"# Program {self.seed}\n{self.source}"
@@ -142,20 +144,6 @@ class Holes(dict):
 
     def real_name(self):
         return self._subject(self._variable(lambda x: np.ndim(x) and np.isrealobj(x)))
-
-    def complex(self):
-        return self._variable(lambda x: np.ndim(x) and np.iscomplexobj(x))
-
-    def signed(self):
-        return self._variable(lambda x: np.ndim(x) and x.dtype.kind == "i")
-
-    def tie(self):
-        def fitting(text):
-            if _type_of(self.value(text)) != _type_of(self.value(self["name"])):
-                raise TypeError("a variable would change its type")
-            return text
-
-        return self.writer.attempt(grammar.TIES, fitting) or self["name"]
 
     def real(self):
         return self._subject(self._array(np.isrealobj))
@@ -291,9 +279,7 @@ class Writer:
     def __init__(self, seed: int) -> None:
         self.random, generator = random.Random(seed), np.random.default_rng(seed)
         pick = self.random.choice
-        self.has_ties = self.random.random() < TIED_SHARE
-        self.tie_rate = pick([0, 0.8])  # Without ties, such a program is one of second names and swaps.
-        shape, dtype = pick(_SHAPES), pick(["complex64", "int32", "float64"] if self.has_ties else DTYPES)
+        shape, dtype = pick(_SHAPES), pick(DTYPES)
         self.parameters = tuple(
             (pick([dtype, dtype, pick(DTYPES)]), pick([shape, shape, shape[-1], shape[::-1], pick(_SHAPES)]))
             if position
@@ -365,8 +351,7 @@ class Writer:
         for text in first:
             self.line(text)
         self.statements(statements - 1)
-        changes = grammar.TIED_WRITES if self.has_ties else self.random.choice([grammar.WRITES, grammar.REBINDINGS])
-        self.attempt(changes, lambda text: self.execute(text, outer))
+        self.attempt(self.random.choice([grammar.WRITES, grammar.REBINDINGS]), lambda x: self.execute(x, outer))
         if len(self.lines) == length:
             self.line("pass")
         self.variables, self.depth = outer, self.depth - 1
@@ -395,17 +380,9 @@ class Writer:
     def alike(self, name: str) -> str:
         return [other for other, value in self.variables.items() if _type_of(value) == _type_of(self.value(name))][-1]
 
-    def tied_statement(self) -> None:
-        roll = self.random.random()
-        if roll < 0.45:
-            self.attempt(grammar.TIED_WRITES, self.execute)
-        else:
-            self.attempt(grammar.TIES if roll < self.tie_rate else grammar.TIED_VALUES, self.define)
-
     def statements(self, count: int) -> None:
         while count > 0:
             roll, size = self.random.random(), 1
-            roll /= 2 if self.has_ties else 1  # More branches and loops.
             if roll < 0.13 and self.depth < 3:
                 size = self.random.randint(1, min(count + 1, 4))
                 if roll < 0.07:
@@ -416,8 +393,6 @@ class Writer:
                         self.block("else:", 1)
             elif roll > (0.75 if self.indices else 0.99):
                 self.leave()
-            elif self.has_ties and roll > 0.16:
-                self.tied_statement()
             elif roll < 0.16:
                 self.attempt(grammar.COUNTS, self.recount)
                 size = 0
@@ -435,19 +410,17 @@ class Writer:
 
 
 def write_program(seed: int, statements: int | None = None) -> Program:
-    if (choices := random.Random(seed + 0.25)).random() < SCALAR_SHARE:
-        source = scalars.write_scalar_source(choices, statements or choices.randint(1, 4))
-        return Program(seed, source, scalars.PARAMETERS, 9, has_ties=False)
+    if language := (choices := random.Random(seed + 0.25)).choice(KINDS):
+        source = write_source(language, choices, statements or choices.randint(1, 5))
+        return Program(seed, source, language.parameters, 9, language.has_ties)
     writer = Writer(seed)
     usual = writer.random.choice([1, 2, 2, 2, 3, 3, 3, 4, 6])
     with np.errstate(all="ignore"):
-        writer.statements(statements or usual + 4 * writer.has_ties)
+        writer.statements(statements or usual)
     last = [name for name in writer.variables if name in writer.unread] or list(writer.variables)[-1:]
-    if writer.has_ties:  # Any of them may have been changed under another name.
-        last = [f"{name} + 0" if writer.random.random() < 0.7 else name for name in writer.variables]
     writer.line(f"return {', '.join(map(writer.alike, writer.returned) if writer.returned else last)}")
     longest = 40 if writer.has_loop or writer.largest > 2000 else 140 if writer.largest > 150 else 5000
-    return Program(seed, "\n".join(writer.lines) + "\n", writer.parameters, longest, writer.has_ties)
+    return Program(seed, "\n".join(writer.lines) + "\n", writer.parameters, longest)
 
 
 def programs() -> st.SearchStrategy[Program]:
