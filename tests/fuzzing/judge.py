@@ -89,9 +89,11 @@ def _sharing(results, arrays) -> list[bool]:
     return shared + [result is array for result in results for array in arrays]
 
 
-def _compare(compiled, reference, arrays, p, at_end: bool, has_ties: bool) -> str | None:
-    # NumPy's `copyto` with a mask reads an element of an empty array, so its pages stay open.
-    ours, theirs = ([guarded(array, at_end, protects) for array in arrays] for protects in (True, False))
+def _compare(compiled, reference, arrays, p, at_end: bool, program: Program) -> str | None:
+    # NumPy's own `copyto` with a mask reads an element of an empty array. It runs on ours too, to word an error.
+    overreads, has_ties = "np.select" in program.source or "np.copyto" in program.source, program.has_ties
+    ours = [guarded(array, at_end, protects=array.size > 0 or not overreads) for array in arrays]
+    theirs = [guarded(array, at_end, protects=False) for array in arrays]
     expected, refusal = _outcome(reference, theirs, p)
     CALLS["inexact" if isinstance(refusal, Inexact) else "raised" if refusal else "returned"] += 1
     if type(refusal) in (Inexact, NameError):
@@ -126,7 +128,7 @@ def problem_with(program: Program) -> str | None:
         warnings.simplefilter("ignore", RuntimeWarning)
         warnings.simplefilter("error", td.FallbackWarning)
         for arrays, p, call in _calls(program, choices):
-            if problem := _compare(compiled, reference, arrays, p, choices.random() < 0.7, program.has_ties):
+            if problem := _compare(compiled, reference, arrays, p, choices.random() < 0.7, program):
                 return f"{problem}\non {call}" + ", with lowered thresholds" * is_lowered
             if compiled.cache_info().variants > 1:
                 break
